@@ -1,0 +1,1 @@
+"""Speed and detection figures, each beside a peer."""

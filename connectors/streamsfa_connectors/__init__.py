@@ -1,0 +1,1 @@
+"""Files and MQTT messages, decoded to batches of records."""

@@ -1,0 +1,88 @@
+"""What every source delivers, and how the daemon drives one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(slots=True)
+class Records:
+    """Rows of one asset, in the order that they came."""
+
+    asset: str
+    channels: tuple[str, ...]
+    values: NDArray[np.float64]  # (rows, channels); NaN where there is no value
+    times: NDArray[np.float64] | None = None  # (rows,) seconds since the epoch, all finite
+    partial: bool = False  # NaN means "not reported in this row", not "the sensor gave nothing"
+    arrival: bool = False  # the times are the receiver's, so equal times are not repeats
+    backlog: bool = False  # the rows waited at a broker, so their arrival times are too late
+
+
+@dataclass(slots=True)
+class Waveform:
+    """Fast samples of one asset: a snapshot, or the next piece of a continuous stream."""
+
+    asset: str
+    channels: tuple[str, ...]
+    samples: NDArray[np.float64]  # (samples, channels)
+    sample_rate: float | None = None  # in Hz, where the input states it
+    time: float | None = None  # of the first sample, in seconds since the epoch
+    continuous: bool = False
+    arrival: bool = False
+    backlog: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """Input that could not be used."""
+
+    origin: str  # a topic, an asset, or a file and line
+    reason: str
+    content: bytes = b""
+
+
+@dataclass(slots=True)
+class Delivery:
+    """All that one look at a source found."""
+
+    records: list[Records | Waveform] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    ignored: dict[str, str] = field(default_factory=dict)  # newly seen field -> why it is left out
+    positions: dict[str, str | None] = field(default_factory=dict)  # changed ones; None deletes
+
+    def __bool__(self) -> bool:
+        return bool(self.records or self.rejects or self.ignored or self.positions)
+
+
+@dataclass(slots=True)
+class Health:
+    """How a source is doing."""
+
+    ok: bool = True
+    detail: str = ""  # what it is reading or waiting for, or what is wrong
+    reconnects: int = 0
+    finished: bool = False  # nothing more can come, as at the end of standard input
+
+
+class Source(Protocol):
+    """A supply of records that can resume. The daemon calls it from one thread."""
+
+    health: Health
+
+    def start(self, positions: Mapping[str, str]) -> None:
+        """Begin, from the positions that were stored with earlier deliveries."""
+
+    def poll(self) -> Delivery:
+        """Return a bounded amount of what is ready, without waiting."""
+
+    def confirm(self) -> None:
+        """Take note that every delivery so far is durable."""
+
+    def fileno(self) -> int | None:
+        """Return a descriptor that turns readable when `poll` has work, if there is one."""
+
+    def close(self) -> None:
+        """Let go of files and connections."""

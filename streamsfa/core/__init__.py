@@ -1,0 +1,1 @@
+"""Numba kernels, running moments and the solver. Arrays only."""

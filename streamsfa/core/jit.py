@@ -1,0 +1,56 @@
+"""Compiling kernels, with a disk cache that can be absent or damaged without harm."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Lets sums be vectorised. `nnan` and `ninf` are left out: they delete the checks for bad values.
+FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger("streamsfa").info("compiling kernels; later starts use the cache")
+
+
+class _ForgivingCache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            compiled = super().load_overload(sig, target_context)
+        except Exception:  # a power cut leaves truncated pickles, which can raise anything
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):  # a full disk, or damage that could not be removed
+            super().save_overload(sig, data)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it where a folder is writable.
+
+    Numba notices edits to this function's own file only. After editing a `subkernel` in another
+    file, delete the `*.nbi` files.
+    """
+    compiled = numba.njit(function, fastmath=FASTMATH, error_model="numpy", nogil=True)
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):  # raised when no folder is writable
+            compiled._cache = _ForgivingCache(function)
+    return cast(Function, compiled)
+
+
+def subkernel(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, fastmath=FASTMATH, error_model="numpy", **options))

@@ -1,0 +1,1 @@
+"""Ways to widen or condense sensor values before they are analysed."""

@@ -1,0 +1,1 @@
+"""Records in, readings out, for any number of assets. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Alarms, wear and sensor health for one machine."""

@@ -1,0 +1,1 @@
+"""The offline report, and the charts that it shares with the dashboard."""

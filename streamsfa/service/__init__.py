@@ -1,0 +1,1 @@
+"""The daemon: config, loop, durable store and sinks. Clocks, threads and disks live here."""
