@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums be vectorised. `nnan` and `ninf` are left out: they delete the checks for bad values.
 FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+_compile: Any = functools.partial(numba.njit, fastmath=FASTMATH, error_model="numpy")
 
 
 @functools.cache
@@ -43,7 +44,7 @@ def kernel(function: Function) -> Function:
     Numba notices edits to this function's own file only. After editing a `subkernel` in another
     file, delete the `*.nbi` files.
     """
-    compiled = numba.njit(function, fastmath=FASTMATH, error_model="numpy", nogil=True)
+    compiled = _compile(function, nogil=True)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # raised when no folder is writable
             compiled._cache = _ForgivingCache(function)
@@ -52,5 +53,4 @@ def kernel(function: Function) -> Function:
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, fastmath=FASTMATH, error_model="numpy", **options))
+    return cast(Function, _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True))
