@@ -1,0 +1,131 @@
+"""How to reach an MQTT broker: what the source and the sink have in common."""
+
+import ssl
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from streamsfa_connectors.credentials import read_secret
+
+PORTS = {"mqtt": 1883, "mqtts": 8883}
+KEEPALIVE_SECONDS = 30  # a dead link is noticed within twice this
+SESSION_SECONDS = 30 * 86_400  # outlasts any repair, yet frees the broker of a retired daemon
+WINDOW = 1_000  # unacknowledged messages that a version 5 broker may send, and so one commit's load
+
+_Client = TypeVar("_Client", bound=Client)
+
+
+class BrokerSettings(BaseModel):
+    """A broker's address and the credentials for it."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    url: str
+    version: Literal["3.1.1", "5"] = "3.1.1"  # the one that every broker speaks
+    client_id: str | None = Field(None, min_length=1)
+    username: str | None = None
+    password_env: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _version_as_text(cls, version: object) -> str:
+        return str(version).removesuffix(".0")
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        if "@" in url:
+            raise ValueError(
+                "must not hold credentials: set username, and password_env or password_file"
+            )
+        parts = urlsplit(url)
+        extras = parts.path.strip("/") or parts.query or parts.fragment
+        if parts.scheme not in PORTS or not parts.hostname or parts.port == 0 or extras:
+            raise ValueError("must look like mqtt://host:1883, or mqtts://host:8883 for TLS")
+        return url
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        if (self.password_env or self.password_file) and self.username is None:
+            raise ValueError("a password needs a username")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if (self.ca_file or self.cert_file) and urlsplit(self.url).scheme != "mqtts":
+            raise ValueError("certificates are used only with TLS: begin the url with mqtts://")
+        return self
+
+
+class Broker:
+    """Makes and connects paho clients. Bad credentials and certificates fail here, at once."""
+
+    def __init__(self, settings: BrokerSettings, base: Path, client_id: str, persistent: bool):
+        url = urlsplit(settings.url)
+        self.url = settings.url
+        self._address = (url.hostname or "", url.port or PORTS[url.scheme])
+        self._client_id = settings.client_id or client_id
+        self.persistent = persistent
+        self._v5 = settings.version == "5"
+        self._username = settings.username
+        self._password = read_secret(
+            "password", settings.password_env, settings.password_file, base
+        )
+        self._tls = _tls_context(settings, base) if url.scheme == "mqtts" else None
+
+    def client(self, kind: type[_Client]) -> _Client:
+        """Return a client for one connection, so that nothing stale passes to the next."""
+        client = kind(
+            CallbackAPIVersion.VERSION2,
+            self._client_id,
+            clean_session=None if self._v5 else not self.persistent,
+            protocol=MQTTv5 if self._v5 else MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.username_pw_set(self._username, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        return client
+
+    def connect(self, client: Client) -> None:
+        """Open the socket and ask to connect. This may wait on the network for seconds."""
+        if not self._v5:
+            client.connect(*self._address, KEEPALIVE_SECONDS)
+            return
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval = SESSION_SECONDS if self.persistent else 0
+        properties.ReceiveMaximum = WINDOW
+        client.connect(
+            *self._address,
+            KEEPALIVE_SECONDS,
+            clean_start=not self.persistent,
+            properties=properties,
+        )
+
+
+def _tls_context(settings: BrokerSettings, base: Path) -> ssl.SSLContext:
+    ca, cert, key = (
+        file and base / file for file in (settings.ca_file, settings.cert_file, settings.key_file)
+    )
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise ValueError(f"ca_file {ca} is not a readable PEM certificate: {error}") from error
+    if cert:
+        try:
+            context.load_cert_chain(cert, key, password="")  # never prompt: nobody is there
+        except OSError as error:
+            raise ValueError(
+                f"cert_file {cert} and its key must be PEM files that belong together, "
+                f"with no passphrase: {error}"
+            ) from error
+    return context

@@ -1,0 +1,52 @@
+"""A paho client that reads and writes its socket in bulk."""
+
+from paho.mqtt.client import PUBACK, Client
+
+from streamsfa_connectors.payloads import MAX_MESSAGE_BYTES
+
+READ_BYTES = 256 * 1024  # a few thousand ordinary messages; more than a TLS record, so none is left
+# Room for the longest topic and properties, so that what is kept of a payload is still too long.
+MAX_PACKET_BYTES = 2 * MAX_MESSAGE_BYTES
+
+
+class BufferedClient(Client):
+    """Left to itself, paho makes three system calls to read a message and one to acknowledge it,
+    and holds a message of up to 256 MB in memory several times over."""
+
+    _received = b""
+    _offset = 0
+    _may_read = False
+    _unsent = b""
+
+    def read(self) -> None:
+        """Handle the packets in one read of the socket. The rest wait there, as back-pressure."""
+        self._may_read = True
+        while not self.loop_read() and self._offset < len(self._received):
+            pass
+
+    def flush(self) -> None:
+        """Write as much of what is waiting as the socket takes."""
+        if self._unsent and self.socket():
+            try:
+                self._unsent = self._unsent[super()._sock_send(self._unsent) :]
+            except BlockingIOError:
+                pass
+            except OSError:
+                self._unsent = b""  # the next read reports the broken connection
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        start = self._offset
+        if start >= len(self._received):
+            if not self._may_read:
+                raise BlockingIOError
+            self._may_read = False
+            del self._in_packet["packet"][MAX_PACKET_BYTES:]
+            self._received, start = super()._sock_recv(READ_BYTES), 0
+        self._offset = start + bufsize
+        return self._received[start : start + bufsize]
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        self._unsent += buf
+        if buf[0] != PUBACK:
+            self.flush()
+        return len(buf)

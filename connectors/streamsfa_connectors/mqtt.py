@@ -1,0 +1,154 @@
+"""Readings from an MQTT broker, each acknowledged only once it is durable."""
+
+import json
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from paho.mqtt.client import MQTTMessage
+from pydantic import Field, field_validator, model_validator
+
+from streamsfa_connectors.broker import Broker, BrokerSettings
+from streamsfa_connectors.payloads import Decoder
+from streamsfa_connectors.records import Delivery
+from streamsfa_connectors.subscriber import Subscriber
+from streamsfa_connectors.times import zone
+from streamsfa_connectors.topics import TopicPattern
+
+MAX_ROUTES = 50_000  # topics whose asset and channel are remembered: 8 each for 6,000 assets
+MAX_TOPIC_LENGTH = 1_024  # far past real topics, which keeps the remembered ones small
+_SUBSCRIPTIONS = "subscriptions"
+
+
+class MqttSettings(BrokerSettings):
+    """A `[[source]]` table of type "mqtt"."""
+
+    type: Literal["mqtt"] = "mqtt"
+    topics: tuple[str, ...] = Field(min_length=1)
+    asset: str | None = Field(None, min_length=1)
+    asset_field: str | None = None
+    time: str | Literal[False] | None = None
+    timezone: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    continuous: bool = False
+    persistent: bool = True
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str | None) -> str | None:
+        zone(name)
+        return name
+
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _allow_one_topic(cls, topics: object) -> object:
+        return [topics] if isinstance(topics, str) else topics
+
+    @field_validator("topics")
+    @classmethod
+    def _check_topics(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
+        for topic in topics:
+            TopicPattern(topic)
+        return topics
+
+    @model_validator(mode="after")
+    def _check_channels_have_an_asset(self) -> Self:
+        for topic in self.topics:
+            if "{channel}" in topic and not ("{asset}" in topic or self.asset or self.asset_field):
+                raise ValueError(f"topic {topic!r} names no asset: add {{asset}}, or set `asset`")
+        return self
+
+
+class MqttSource:
+    """A `Source` that never waits on the network.
+
+    Parameters
+    ----------
+    settings
+        The broker, the topics, and how to read their payloads.
+    base
+        The folder that relative paths start from.
+    client_id
+        Names the session at the broker, unless the settings do. It must outlast restarts.
+    avoid
+        Topic filters that are never read, since the daemon itself publishes there.
+    """
+
+    def __init__(
+        self, settings: MqttSettings, base: Path, client_id: str, avoid: Collection[str] = ()
+    ) -> None:
+        self._asset = settings.asset
+        self._patterns = [TopicPattern(topic) for topic in settings.topics]
+        self._avoid = [TopicPattern(topic) for topic in avoid]
+        self._routes: dict[str, tuple[str, str, str] | None] = {}
+        self._decoder = Decoder(
+            settings.time,
+            settings.asset_field,
+            settings.timezone,
+            include=settings.include,
+            exclude=settings.exclude,
+            continuous=settings.continuous,
+        )
+        self._subscriber = Subscriber(
+            Broker(settings, base, client_id, settings.persistent),
+            [pattern.filter for pattern in self._patterns],
+            self._receive,
+        )
+        self._stored: frozenset[str] = frozenset()
+        self.health = self._subscriber.health
+
+    def start(self, positions: Mapping[str, str]) -> None:
+        self._stored = frozenset(json.loads(positions.get(_SUBSCRIPTIONS, "[]")))
+        self._subscriber.start(self._stored)
+
+    def poll(self) -> Delivery:
+        self._subscriber.poll()
+        delivery = self._decoder.take()
+        if self._subscriber.subscribed != self._stored:
+            self._stored = self._subscriber.subscribed
+            delivery.positions[_SUBSCRIPTIONS] = json.dumps(sorted(self._stored))
+        return delivery
+
+    def confirm(self) -> None:
+        self._subscriber.acknowledge()
+
+    def fileno(self) -> int | None:
+        return self._subscriber.fileno()
+
+    def close(self) -> None:
+        self._subscriber.close()
+
+    def _receive(self, message: MQTTMessage, backlog: bool) -> bool:
+        """Decode a message, and return whether there is anything of it to keep."""
+        payload = bytes(message.payload)
+        try:
+            topic = message.topic
+            route = self._routes[topic] if topic in self._routes else self._route(topic)
+        except ValueError as error:
+            self._decoder.reject("a topic", str(error), payload)
+            return True
+        if route is None:
+            return False
+        topic_filter, asset, channel = route
+        # A broker sends retained messages anew on every subscribe. Only the first time is news.
+        if message.retain and not message.dup and topic_filter not in self._subscriber.first_time:
+            return False
+        self._decoder.add(payload, topic, asset, channel, time.time(), backlog)
+        return True
+
+    def _route(self, topic: str) -> tuple[str, str, str] | None:
+        """Return the filter, asset and channel of a topic, or None if it is not to be read."""
+        if len(topic) > MAX_TOPIC_LENGTH:
+            raise ValueError(f"topic {topic[:40]!r}… is over {MAX_TOPIC_LENGTH} characters long")
+        if len(self._routes) >= MAX_ROUTES:
+            self._routes.clear()
+        route = None
+        if not any(own.match(topic) for own in self._avoid):
+            for pattern in self._patterns:
+                if names := pattern.match(topic):
+                    route = (pattern.filter, names[0] or self._asset or topic, names[1])
+                    break
+        self._routes[topic] = route
+        return route

@@ -1,0 +1,196 @@
+"""JSON messages and bare values, decoded to records: many messages to few batches."""
+
+import math
+from codecs import BOM_UTF8
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+from pydantic_core import from_json
+
+from streamsfa_connectors.batches import Batches
+from streamsfa_connectors.fields import is_label
+from streamsfa_connectors.records import Delivery, Reject, Waveform
+from streamsfa_connectors.shapes import MAX_DEPTH, Row, Walk
+from streamsfa_connectors.times import parse_time, zone
+
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024  # five seconds of three axes at 25.6 kHz
+MAX_CHANNELS = 1_024  # in one reading
+MAX_BARE_BYTES = 256  # of a value that is not JSON, such as nan or ON
+MAX_IGNORED = 1_000  # fields that are reported; past it, names are being made up as they go
+MAX_REMEMBERED = 128  # sets of field names that need no second look; a fleet has a few kinds
+REJECT_BYTES = 2_048  # of a bad message: enough to see what is wrong with it
+# Of the two instants that a local time can mean when clocks go back, the earlier one is taken
+# unless it lies further than this before the present.
+HALF_HOUR = 1_800.0
+
+
+class Decoder:
+    """Decodes messages one by one, and hands them over together. No input makes it raise.
+
+    Parameters
+    ----------
+    time
+        The field that holds the time, as a dotted path. None finds it, and False uses none.
+    asset_field
+        The field that names the asset, as a dotted path.
+    timezone
+        The zone of times that state none.
+    partial
+        Whether a field that is absent or null was merely not reported, or else is missing.
+    include
+        If any are given, the only fields to keep.
+    exclude
+        Fields to leave out.
+    continuous
+        Whether each waveform carries on from the last, or else is a snapshot.
+
+    Examples
+    --------
+    >>> decoder = Decoder()
+    >>> decoder.add(b'{"time": 1790000000, "motor": {"amps": "4.2"}, "mode": "auto"}', "-", "pump")
+    >>> decoder.add(b'{"time": 1790000001, "motor": {"amps": 4.4}}', "-", "pump")
+    >>> delivery = decoder.take()
+    >>> delivery.records[0].channels, delivery.records[0].values.tolist(), delivery.ignored
+    (('motor.amps',), [[4.2], [4.4]], {'mode': 'text'})
+    """
+
+    def __init__(
+        self,
+        time: str | Literal[False] | None = None,
+        asset_field: str | None = None,
+        timezone: str | None = None,
+        partial: bool = True,
+        include: Collection[str] = (),
+        exclude: Collection[str] = (),
+        continuous: bool = False,
+    ) -> None:
+        self._time_field = True if time is None else time
+        self._asset_field = asset_field
+        self._zone = zone(timezone)
+        self._include, self._exclude = frozenset(include), frozenset(exclude)
+        self._continuous = continuous
+        self._batches = Batches(partial)
+        self._delivery = Delivery()
+        self._reported: set[str] = set()
+        self._unwanted = lru_cache(MAX_REMEMBERED)(self._find_unwanted)
+        self._present = -math.inf
+
+    def add(
+        self,
+        payload: bytes,
+        origin: str,
+        asset: str,
+        channel: str = "",
+        arrival: float | None = None,
+        backlog: bool = False,
+    ) -> None:
+        """Decode one message, or reject all of it.
+
+        `channel` names a bare value, and `arrival` dates a message that has no time.
+        """
+        if arrival is not None:
+            self._present = arrival
+        walk = Walk(self._seconds, self._time_field, self._asset_field)
+        try:
+            rows = walk.read(_parse(payload), asset, channel)
+            rows = _merge(rows) if len(rows) > 1 else rows
+            if walk.ignored and not channel and not any(row.values or row.waves for row in rows):
+                raise ValueError(f"no numbers, only text or times in {list(walk.ignored)[:5]}")
+            for row in rows:
+                self._select(row, walk.ignored)
+        except (ValueError, OverflowError) as error:
+            self.reject(origin, str(error), payload)
+            return
+        if walk.ignored:
+            self._report(walk.ignored)
+        for row in rows:
+            untimed = row.time is None and arrival is not None
+            time = arrival if untimed else row.time
+            if row.values:
+                self._batches.add_row(row.asset, row.values, time, untimed, untimed and backlog)
+            if row.waves:
+                self._add_waveforms(row, time, untimed, untimed and backlog)
+            if row.time is not None:
+                self._present = row.time
+
+    def reject(self, origin: str, reason: str, payload: bytes) -> None:
+        self._delivery.rejects.append(Reject(origin, reason, payload[:REJECT_BYTES]))
+
+    def take(self) -> Delivery:
+        """Return all that was decoded since the last call."""
+        delivery, self._delivery = self._delivery, Delivery()
+        delivery.records = self._batches.take()
+        return delivery
+
+    def _seconds(self, value: Any) -> float:
+        return parse_time(value, self._zone, self._present - HALF_HOUR)
+
+    def _select(self, row: Row, ignored: dict[str, str]) -> None:
+        """Leave out unwanted fields, and raise now whatever adding the row would raise."""
+        if len(row.values) + len(row.waves) > MAX_CHANNELS:
+            raise ValueError(f"more than {MAX_CHANNELS:,} channels in one reading")
+        for name, why in self._unwanted(*row.values, *row.waves):
+            ignored[name] = why
+            row.values.pop(name, None)
+            row.waves.pop(name, None)
+        sum(row.values.values(), 0.0)  # JSON's integers can be too large for a float
+
+    def _find_unwanted(self, *names: str) -> list[tuple[str, str]]:
+        unwanted = []
+        for name in names:
+            if name in self._exclude or (self._include and name not in self._include):
+                unwanted.append((name, "excluded"))
+            elif not self._include and is_label(name):
+                unwanted.append((name, "a label"))
+        return unwanted
+
+    def _report(self, ignored: dict[str, str]) -> None:
+        for name, why in ignored.items():
+            if name not in self._reported and len(self._reported) < MAX_IGNORED:
+                self._reported.add(name)
+                self._delivery.ignored[name] = why
+
+    def _add_waveforms(self, row: Row, time: float | None, arrival: bool, backlog: bool) -> None:
+        by_length: dict[int, list[str]] = {}
+        for name, samples in row.waves.items():
+            by_length.setdefault(len(samples), []).append(name)
+        for names in by_length.values():
+            samples = np.column_stack([row.waves[name] for name in names])
+            flags = (self._continuous, arrival, backlog)
+            self._batches.add_waveform(
+                Waveform(row.asset, tuple(names), samples, row.sample_rate, time, *flags)
+            )
+
+
+def _parse(payload: bytes) -> Any:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"the message is over {MAX_MESSAGE_BYTES >> 20} MiB: send less at once")
+    payload = payload.removeprefix(BOM_UTF8).rstrip(b"\0")  # C firmware sends its terminator
+    try:
+        return from_json(payload)
+    except ValueError as error:
+        text = payload[: MAX_BARE_BYTES + 1].decode(errors="replace").strip()
+        if "recursion limit" in str(error):
+            raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+        if not text or text[0] in '{["' or len(payload) > MAX_BARE_BYTES:
+            raise ValueError(f"not JSON: {error}") from None
+        return text
+
+
+def _merge(rows: list[Row]) -> list[Row]:
+    """Put a message's rows in time order, and join those that describe the same instant."""
+    rows = [row for row in rows if row.values or row.waves]
+    newest = max((row.time for row in rows if row.time is not None), default=None)
+    for row in rows:
+        row.time = newest if row.time is None else row.time
+    merged: list[Row] = []
+    for row in sorted(rows, key=lambda row: (row.asset, row.time or 0.0)):
+        last = merged[-1] if merged else None
+        same_instant = last and (last.asset, last.time) == (row.asset, row.time)
+        if last and same_instant and not row.waves and last.values.keys().isdisjoint(row.values):
+            last.values.update(row.values)
+        else:
+            merged.append(row)
+    return merged

@@ -1,0 +1,227 @@
+"""A session at a broker, kept up from the caller's thread: connect, subscribe, acknowledge."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any
+
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+
+from streamsfa_connectors.broker import Broker
+from streamsfa_connectors.buffered import BufferedClient
+from streamsfa_connectors.records import Health
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS = 0.1
+LAST_RETRY_SECONDS = 10.0  # short, since a broker queues only so much for an absent client
+STEADY_SECONDS = 5.0  # a connection that lasted this long starts the backoff afresh
+STALL_SECONDS = 5.0  # after a longer pause between polls, what waits is a backlog
+_PROBE = "streamsfa/probe"  # leaving a topic that was never joined is a harmless round trip
+
+
+class Subscriber:
+    """Passes each message to `receive`, with whether it waited in a backlog.
+
+    `receive` returns whether it kept anything. If so, that message and all after it stay
+    unacknowledged until `acknowledge` is called.
+    """
+
+    def __init__(
+        self, broker: Broker, filters: Iterable[str], receive: Callable[[MQTTMessage, bool], bool]
+    ) -> None:
+        self.health = Health(ok=False, detail=f"connecting to {broker.url}")
+        self.subscribed: frozenset[str] = frozenset()  # as far as the broker has confirmed
+        self.first_time: frozenset[str] = frozenset()  # first subscribed on this connection
+        self._broker = broker
+        self._filters = list(dict.fromkeys(filters))
+        self._receive = receive
+        self._client: BufferedClient | None = None
+        self._dialling: Future[BufferedClient] | None = None
+        self._retry_at = self._connected_at = self._polled_at = 0.0
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        self._failure = ""
+        self._unacknowledged: list[int] = []
+        self._stale_request: int | None = None
+        self._backlog = _Backlog()
+
+    def start(self, subscribed: frozenset[str]) -> None:
+        """Begin to connect. `subscribed` are the filters that the session was left with."""
+        self.subscribed = subscribed
+        self._dial()
+
+    def poll(self) -> None:
+        now = time.monotonic()
+        if now - self._polled_at > STALL_SECONDS:
+            self._backlog.begin()
+        self._polled_at = now
+        client = self._client or self._redial(now)
+        if client is None:
+            return
+        client.read()
+        client.loop_misc()
+        self._send(client)
+        if client.socket() is None:
+            self._client = None
+            self._unacknowledged.clear()  # their ids mean nothing to the next connection
+            if self._connected_at and now - self._connected_at > STEADY_SECONDS:
+                self._retry_seconds = FIRST_RETRY_SECONDS
+            self._fail(self._failure)
+
+    def acknowledge(self) -> None:
+        if self._client:
+            for message_id in self._unacknowledged:
+                self._client.ack(message_id, 1)
+            self._unacknowledged.clear()
+            self._send(self._client)
+
+    def fileno(self) -> int | None:
+        connection = self._client and self._client.socket()
+        return connection.fileno() if connection else None
+
+    def close(self) -> None:
+        if self._dialling:
+            self._dialling.add_done_callback(lambda it: it.exception() or it.result().disconnect())
+        if self._client:
+            self._client.disconnect()
+        self._client = self._dialling = None
+
+    def _send(self, client: BufferedClient) -> None:
+        if self._backlog.needs_probe and client.is_connected() and not self._unacknowledged:
+            client.unsubscribe(_PROBE)
+            self._backlog.probe_sent()
+        client.flush()
+
+    def _dial(self) -> None:
+        """Open the socket in a thread, since name look-up, TCP and TLS can each take seconds."""
+        dialling = self._dialling = Future()
+
+        def connect() -> None:
+            try:
+                client = self._broker.client(BufferedClient)
+                self._broker.connect(client)
+                dialling.set_result(client)
+            except Exception as error:
+                dialling.set_exception(error)
+
+        threading.Thread(target=connect, name="mqtt-connect", daemon=True).start()
+
+    def _redial(self, now: float) -> BufferedClient | None:
+        if self._dialling is None:
+            if now >= self._retry_at:
+                self._dial()
+            return None
+        if not self._dialling.done():
+            return None
+        dialled, self._dialling = self._dialling, None
+        if error := dialled.exception():
+            self._fail(f"cannot connect: {error}")
+            return None
+        client = self._client = dialled.result()
+        client.on_connect = self._on_connect
+        client.on_subscribe = self._on_subscribe
+        client.on_unsubscribe = self._on_unsubscribe
+        client.on_message = self._on_message
+        connection: Any = client.socket()
+        # The broker waits for acknowledgements, so they must not wait for the broker.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connected_at = 0.0
+        self._failure = "closed the connection: check the port, TLS and the client certificate"
+        return client
+
+    def _fail(self, reason: str) -> None:
+        self._retry_at = time.monotonic() + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+        self._report(False, f"{reason}; retrying")
+
+    def _report(self, ok: bool, detail: str) -> None:
+        detail = f"{self._broker.url}: {detail}"
+        if detail != self.health.detail:
+            log.log(logging.INFO if ok else logging.WARNING, "%s", detail)
+        self.health.ok, self.health.detail = ok, detail
+
+    def _on_connect(
+        self, client: Any, userdata: None, flags: Any, reason: ReasonCode, properties: Any
+    ) -> None:
+        if reason.is_failure:
+            self._failure = f"refused the connection: {reason}"
+            return
+        self.health.reconnects += self._backlog.connections > 0
+        self._connected_at = time.monotonic()
+        self._failure = "connection lost (the broker stopped, or another client has this client_id)"
+        if self.subscribed and self._broker.persistent and not flags.session_present:
+            log.warning("%s has forgotten the session, and whatever it queued", self._broker.url)
+        self._backlog.connected(flags.session_present)
+        self.first_time = frozenset(self._filters) - self.subscribed
+        if stale := self.subscribed.difference(self._filters):
+            self._stale_request = client.unsubscribe(sorted(stale))[1]
+        client.subscribe([(topic_filter, 1) for topic_filter in self._filters])
+
+    def _on_subscribe(
+        self, client: Any, userdata: None, request: int, codes: list[ReasonCode], properties: Any
+    ) -> None:
+        granted = dict(zip(self._filters, codes, strict=False))
+        refused = [topic for topic, code in granted.items() if code.is_failure]
+        self.subscribed |= granted.keys() - refused
+        if lossy := [topic for topic, code in granted.items() if code.value == 0]:
+            log.warning(
+                "%s grants only QoS 0 on %s, so it can lose messages", self._broker.url, lossy
+            )
+        if refused:
+            self._report(False, f"refused {', '.join(refused)}: check the broker's access rules")
+        else:
+            self._report(True, f"subscribed to {', '.join(self._filters)}")
+
+    def _on_unsubscribe(self, client: Any, userdata: None, request: int, *reply: Any) -> None:
+        if request == self._stale_request:
+            self._stale_request = None
+            self.subscribed = self.subscribed.intersection(self._filters)
+        else:
+            self._backlog.probe_answered()
+
+    def _on_message(self, client: Any, userdata: None, message: MQTTMessage) -> None:
+        backlog = self._backlog.count_message() or message.dup or message.retain
+        kept = self._receive(message, backlog)
+        if message.qos and (kept or self._unacknowledged):
+            self._unacknowledged.append(message.mid)
+        elif message.qos:
+            client.ack(message.mid, 1)
+
+
+class _Backlog:
+    """Finds where the messages that waited at the broker end, which MQTT does not mark.
+
+    A broker answers requests in order. With everything acknowledged, what it sends before the
+    answer to a probe is therefore a full window while it has a queue, and less once it has none.
+    """
+
+    def __init__(self) -> None:
+        self.connections = 0
+        self._draining = self._probing = False
+        self._count = self._window = 0
+
+    @property
+    def needs_probe(self) -> bool:
+        return self._draining and not self._probing
+
+    def connected(self, resumed: bool) -> None:
+        self.connections += 1
+        self._draining, self._probing, self._window = resumed, False, 0
+
+    def begin(self) -> None:
+        self._draining, self._window = True, 0
+
+    def count_message(self) -> bool:
+        self._count += 1
+        return self._draining
+
+    def probe_sent(self) -> None:
+        self._probing, self._count = True, 0
+
+    def probe_answered(self) -> None:
+        self._draining = self._count > 0 and self._count >= self._window
+        self._probing, self._window = False, max(self._window, self._count)

@@ -1,0 +1,61 @@
+"""Topic patterns such as `plant/{asset}/{channel}`, and names made safe to stand in a topic."""
+
+import re
+from urllib.parse import quote
+
+_PLACEHOLDER = re.compile(r"\{(asset|channel)\}")
+_SHARED = re.compile(r"^\$share/[^/]+/")  # the broker removes this prefix from what it delivers
+
+
+class TopicPattern:
+    """An MQTT filter in which `{asset}` and `{channel}` stand for a level, or part of one.
+
+    >>> pattern = TopicPattern("plant/{asset}/{asset}/sensor-{channel}")
+    >>> pattern.filter
+    'plant/+/+/+'
+    >>> pattern.match("plant/line1/pump/sensor-flow")
+    ('line1/pump', 'flow')
+    """
+
+    def __init__(self, text: str) -> None:
+        if not text or not text.isprintable():
+            raise ValueError(f"topic {text!r} is empty or holds a control character")
+        if set("{}") & set(_PLACEHOLDER.sub("", text)):
+            raise ValueError(f"topic {text!r}: the only placeholders are {{asset}} and {{channel}}")
+        self.filter = "/".join("+" if "{" in level else level for level in text.split("/"))
+        self._roles: list[str] = _PLACEHOLDER.findall(text)
+        levels = _SHARED.sub("", text).split("/")
+        rest = levels[-1] == "#"
+        expression = "/".join(_expression(level, text) for level in levels[: len(levels) - rest])
+        if rest:
+            expression += "(?:/.*)?" if len(levels) > 1 else ".*"
+        self._regex = re.compile(expression, re.DOTALL)
+
+    def match(self, topic: str) -> tuple[str, str] | None:
+        """Return the asset and the channel, each empty if the pattern has none, or else None."""
+        found = self._regex.fullmatch(topic)
+        if found is None:
+            return None
+        parts = list(zip(self._roles, found.groups(), strict=True))
+        asset = "/".join(part for role, part in parts if role == "asset")
+        return asset, ".".join(part for role, part in parts if role == "channel")
+
+
+def _expression(level: str, pattern: str) -> str:
+    if level == "+":
+        return "[^/]*"
+    if "+" in level or "#" in level:
+        raise ValueError(f"topic {pattern!r}: + and # must fill a level, and # must come last")
+    return "([^/]+?)".join(map(re.escape, _PLACEHOLDER.split(level)[::2]))
+
+
+def as_level(name: str) -> str:
+    """Percent-encode whatever would add a level to a topic, or make a broker refuse it.
+
+    >>> as_level("line 1/pump #2")
+    'line 1%2Fpump %232'
+    """
+    return "".join(
+        c if c.isprintable() and c not in "/+#%" else quote(c, safe="", errors="surrogatepass")
+        for c in name
+    )

@@ -1,0 +1,128 @@
+"""A real Mosquitto on loopback, and clients for it."""
+
+import getpass
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+HOST = "127.0.0.1"
+PATIENCE = 60  # seconds; generous, since a busy machine is no failure
+PUBLISH_BATCH = 5_000  # well below the 65,535 message ids that a connection has
+
+
+def wait_for(condition, seconds=PATIENCE):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} was still false after {seconds} s")
+        time.sleep(0.005)
+    return value
+
+
+def free_port():
+    with socket.create_server((HOST, 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Mosquitto:
+    """A broker that keeps its sessions over `restart`. `settings` are further config lines.
+
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        broker.publish([("plant/pump/data", b'{"a": 1}')])
+    """
+
+    def __init__(self, program, folder, *settings):
+        self.port = free_port()
+        self.url = f"mqtt://{HOST}:{self.port}"
+        self.folder = Path(folder) / f"mosquitto-{self.port}"
+        self.folder.mkdir()
+        self._log = self.folder / "log"
+        config = self.folder / "mosquitto.conf"
+        lines = [
+            f"user {getpass.getuser()}",  # as root it would switch to one that cannot write here
+            "persistence true",
+            f"persistence_location {self.folder}/",
+            "max_queued_messages 0",
+            *(f"log_type {kind}" for kind in ("error", "warning", "notice", "information")),
+            *(f"log_type {kind}" for kind in ("subscribe", "unsubscribe")),
+            f"listener {self.port} {HOST}",
+            "allow_anonymous true",
+            *settings,
+        ]
+        config.write_text("\n".join(lines) + "\n")
+        self._command = [program, "-c", str(config)]
+        self._process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+    @property
+    def log(self):
+        """What the broker has logged since it last started."""
+        return self._log.read_text(errors="replace")
+
+    def start(self):
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        wait_for(lambda: " running" in self.log or self._process.poll() is not None)
+        if self._process.poll() is not None:
+            raise RuntimeError(f"Mosquitto did not start:\n{self.log}")
+
+    def stop(self):
+        if self._process is not None:
+            self._process.terminate()
+            self._process.wait(PATIENCE)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def wait_for_subscription(self, topic_filter):
+        wait_for(lambda: f" 1 {topic_filter}\n" in self.log)
+
+    @contextmanager
+    def client(self):
+        """A connected paho client, with its network thread running."""
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.max_inflight_messages_set(0)
+        client.connect(HOST, self.port)
+        client.loop_start()
+        try:
+            wait_for(client.is_connected)
+            yield client
+        finally:
+            client.disconnect()
+            client.loop_stop()
+
+    def publish(self, messages, qos=1, retain=False):
+        """Publish (topic, payload) pairs, and return when the broker has them all."""
+        with self.client() as client:
+            sent = None
+            for count, (topic, payload) in enumerate(messages, 1):
+                sent = client.publish(topic, payload, qos, retain)
+                if count % PUBLISH_BATCH == 0:
+                    sent.wait_for_publish(PATIENCE)
+            if sent is not None:
+                wait_for(sent.is_published)
+
+    @contextmanager
+    def listen(self, topic_filter):
+        """A list that grows with each message that matches the filter."""
+        messages, subscribed = [], threading.Event()
+        with self.client() as client:
+            client.on_message = lambda client, userdata, message: messages.append(message)
+            client.on_subscribe = lambda *reply: subscribed.set()
+            client.subscribe(topic_filter, qos=1)
+            wait_for(subscribed.is_set)
+            yield messages
