@@ -1,0 +1,44 @@
+"""Finding a config and its state folder, for commands that need nothing else of it."""
+
+import contextlib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+VARIABLE = "STREAMSFA_CONFIG"
+NAME = "streamsfa.toml"
+SYSTEM_CONFIG = Path("/etc/streamsfa") / NAME
+DEFAULT_STATE_DIR = "state"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}") from error
+
+
+def find_config(given: Path | None) -> Path:
+    """Return the config that was given, or else the one in the obvious place."""
+    if given or os.environ.get(VARIABLE):
+        return given or Path(os.environ[VARIABLE])
+    if Path(NAME).is_file():
+        return Path(NAME)
+    here = []
+    for path in sorted(Path().glob("*.toml")):
+        with contextlib.suppress(ValueError, OSError):
+            here += [path] if "source" in read_toml(path) else []
+    if len(here) > 1:
+        raise ValueError(f"there are several configs here ({', '.join(map(str, here))}): name one")
+    if not here and not SYSTEM_CONFIG.is_file():
+        raise ValueError(
+            f"found no config in this folder or at {SYSTEM_CONFIG}: name one, or set {VARIABLE}"
+        )
+    return here[0] if here else SYSTEM_CONFIG
+
+
+def find_state(config: Path | None) -> Path:
+    """Return a config's state folder. A fault elsewhere in the config does not matter."""
+    path = find_config(config).absolute()
+    return path.parent / Path(str(read_toml(path).get("state_dir", DEFAULT_STATE_DIR))).expanduser()
