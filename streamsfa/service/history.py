@@ -19,13 +19,13 @@ import numpy as np
 
 from streamsfa.fleet.output import Event, EventKind, Output
 from streamsfa.monitor.readings import SEQ, TIME, Readings
-from streamsfa.service.rollup import Backlog, Rollup
+from streamsfa.service.rollup import BACKLOG_BYTES, Backlog, Rollup
 
 FORMAT = 1
 DETAIL = 256  # points for each doubling of a row's age: enough for a chart of any range
 EVENTS_KEPT = 200  # of each kind for an asset, so that a flapping sensor cannot push alarms out
-BACKLOG_BYTES = 8 << 20  # for all assets together; past this, they are written
 PIECES = 16  # an asset may have this many, and up to twice that, before some are joined
+_NO_ROW = 0.0, math.nan  # its `seq` and time
 
 _SCHEMA = f"""
 BEGIN;
@@ -74,7 +74,7 @@ class History:
         if readings is None or not readings.rows:
             return
         table = readings.table
-        seen = self._newest.get(output.asset, (0.0, math.nan))[0]
+        seen = self._newest.get(output.asset, _NO_ROW)[0]
         if table.item(0, SEQ) <= seen:
             new = table[:, SEQ] > seen
             if not new.any():
@@ -119,19 +119,17 @@ class History:
             with self._lock:
                 self._db.close()
 
-    def newest(self, asset: str) -> float | None:
+    def newest(self, asset: str) -> float:
         """Return the place of an asset's last row: its time, or its `seq` if it has none."""
-        if asset not in self._newest:
-            return None
-        seq, time = self._newest[asset]
+        seq, time = self._newest.get(asset, _NO_ROW)
         return seq if math.isnan(time) else time
 
     def timed(self, asset: str) -> bool:
         """Tell whether an asset's last row had a time."""
-        return asset in self._newest and not math.isnan(self._newest[asset][1])
+        return not math.isnan(self._newest.get(asset, _NO_ROW)[1])
 
-    def between(self, asset: str, start: float = -math.inf, end: float = math.inf) -> Rollup | None:
-        """Return the points between two places (see `newest`), or None if there are none."""
+    def between(self, asset: str, start: float = -math.inf, end: float = math.inf) -> Rollup:
+        """Return the points between two places (see `newest`)."""
         timed = self.timed(asset)
         place = "last_time" if timed else "last_seq"
         with self._database():
@@ -141,12 +139,9 @@ class History:
         # The work is done outside the lock, where it cannot hold up the daemon.
         parts = [Rollup.from_bytes(data) for (data,) in stored]
         parts += [backlog.rollup()] if backlog else []
-        if not parts:
-            return None
         points = Rollup.joined(parts)
         first, last = (points.start, points.end) if timed else (points.seq, points.seq)
-        inside = np.flatnonzero((last >= start) & (first <= end))
-        return points[inside] if len(inside) else None
+        return points[np.flatnonzero((last >= start) & (first <= end))]
 
     def events(self, asset: str) -> list[Event]:
         """Return an asset's events, oldest first."""

@@ -16,6 +16,8 @@ from streamsfa.monitor.readings import STATUSES, WILD, Readings
 
 FLAGS = (*STATUSES, "wild")  # the bits of `Rollup.flags`, lowest first
 SENSOR = "sensor:"  # starts the name of a sensor's column, which may itself be called "score"
+BACKLOG_BYTES = 8 << 20  # what all assets' backlogs may hold before they are rolled up
+_MEASURES = ("score", "wear", "wear_limit")
 _KIND = "roll-up"
 
 
@@ -44,12 +46,16 @@ class Rollup:
         wild_rows = np.flatnonzero(readings.fault_code == WILD) // max(1, len(readings.inputs))
         flags[wild_rows] |= 1 << FLAGS.index("wild")
         time = readings.time.copy()
-        columns = ("score", "wear", "wear_limit", *slow, *sensors)
+        columns = (*_MEASURES, *slow, *sensors)
         return cls(columns, readings.seq, time, time, flags, values, values)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Put consecutive roll-ups end to end. A column that one lacks is NaN there."""
+        if not parts:
+            times, values = np.empty(0), np.empty((0, len(_MEASURES)), np.float32)
+            seq, flags = np.empty(0, np.int64), np.empty(0, np.uint8)
+            return cls(_MEASURES, seq, times, times, flags, values, values)
         if len(parts) == 1:
             return parts[0]
         columns = tuple(dict.fromkeys(name for part in parts for name in part.columns))
@@ -87,7 +93,7 @@ class Rollup:
 
     def thinned(self, points: int) -> Self:
         """Cover equal numbers of rows with at most `points` + 1 runs (see `_merged`)."""
-        shift = (int(self.seq[-1] - self.seq[0]) // points).bit_length()
+        shift = (int(self.seq[-1] - self.seq[0]) // points).bit_length() if len(self) else 0
         return self._merged(self.seq >> shift) if shift else self
 
     def faded(self, detail: int) -> Self:
@@ -161,7 +167,7 @@ class Backlog:
         return twin
 
     def rollup(self) -> Rollup:
-        """Return a point for each row. There must be one at least."""
+        """Return a point for each row."""
         parts = []
         for inputs, width, observed, table_bytes, faults in self._runs:
             table = np.frombuffer(table_bytes).reshape(-1, width)

@@ -1,0 +1,78 @@
+"use strict";
+// Building the page. Strings become text nodes and never markup, so names from data stay text.
+
+const SVG_TAGS = new Set(["svg", "path", "circle"]);
+
+/** Make an element: h("a.button", {href}, "text", child). Absent children are skipped. */
+function h(selector, ...content) {
+  const [tag, ...classes] = selector.split(".");
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (classes.length) element.classList.add(...classes);
+  if (content[0]?.constructor === Object) {
+    for (const [name, value] of Object.entries(content.shift())) {
+      if (value != null) element.setAttribute(name, value);
+    }
+  }
+  element.append(...present(content));
+  return element;
+}
+
+function present(content) {
+  return content.flat(Infinity).filter((child) => child != null && child !== false);
+}
+
+/** Give `target` this content, changing only what differs, so that focus and clicks survive. */
+function show(target, ...content) {
+  const fresh = h("div", ...present(content));
+  patchChildren(target, fresh);
+}
+
+function patchChildren(target, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (target.childNodes.length > wanted.length) target.lastChild.remove();
+  wanted.forEach((node, index) => {
+    const old = target.childNodes[index];
+    if (!old) target.append(node);
+    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
+    else if (!old.isEqualNode(node)) patch(old, node);
+  });
+}
+
+function patch(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    old.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...old.attributes]) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  patchChildren(old, fresh);
+}
+
+/** Call `handlers[action](value)` for clicks on elements that have data-action and data-value. */
+function onAction(root, handlers) {
+  root.addEventListener("click", (event) => {
+    const { action, value } = event.target.closest("[data-action]")?.dataset ?? {};
+    handlers[action]?.(value);
+  });
+}
+
+function button(label, action, attributes = {}) {
+  return h("button", { type: "button", "data-action": action, ...attributes }, label);
+}
+
+function card(title, ...content) {
+  return h("section.card", h("h2", title), ...content);
+}
+
+function assetLink(name) {
+  return "#" + new URLSearchParams({ asset: name });
+}
+
+/** The asset that the address names, or null for the fleet. */
+function linkedAsset() {
+  return new URLSearchParams(location.hash.slice(1)).get("asset");
+}
