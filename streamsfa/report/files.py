@@ -18,7 +18,7 @@ def plotly_script() -> Path:
 
 
 def map_style_marks() -> str:
-    """Return elements that keep plotly from adding its styles for maps, which the policy forbids."""
+    """Return elements that keep plotly from adding its map styles, which the policy forbids."""
     ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', plotly_script().read_bytes())
     return "".join(f'<template id="{id.decode()}"></template>' for id in ids)
 

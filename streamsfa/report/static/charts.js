@@ -20,9 +20,20 @@ function baseLayout() {
     plot_bgcolor: "rgba(0,0,0,0)",
     showlegend: false,
     hovermode: "x unified",
-    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") } },
+    hoverlabel: {
+      bgcolor: colour("card"),
+      bordercolor: colour("line"),
+      font: { color: colour("text") },
+    },
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // fingers must scroll
-    xaxis: { ...axis(), showgrid: false, showline: true, spikethickness: 1, spikedash: "solid", tickangle: 0 },
+    xaxis: {
+      ...axis(),
+      showgrid: false,
+      showline: true,
+      spikethickness: 1,
+      spikedash: "solid",
+      tickangle: 0,
+    },
     yaxis: { ...axis(), fixedrange: true, nticks: 5, automargin: true, exponentformat: "SI" },
   };
 }
@@ -73,8 +84,25 @@ class Timeline {
       min && min[i] !== high ? `${figure(min[i], 5)} to ${figure(high, 5)}` : figure(high, 5),
     );
     return [
-      { x, y, name, mode: "lines", line, fill: "toself", fillcolor: `${line.color}55`, hoverinfo: "skip" },
-      { x: this.x, y: max, text, mode: "lines", line, opacity: 0, hovertemplate: `${name} %{text}<extra></extra>` },
+      {
+        x,
+        y,
+        name,
+        mode: "lines",
+        line,
+        fill: "toself",
+        fillcolor: `${line.color}55`,
+        hoverinfo: "skip",
+      },
+      {
+        x: this.x,
+        y: max,
+        text,
+        mode: "lines",
+        line,
+        opacity: 0,
+        hovertemplate: `${name} %{text}<extra></extra>`,
+      },
     ];
   }
 
@@ -84,14 +112,25 @@ class Timeline {
     const [x, y] = [[], []];
     for (const run of this.runs((i) => marked.has(i))) {
       const next = run.at(-1) + 1;
-      const end = next < this.x.length && !this.breaks[next] ? this.first[next] : this.last[next - 1];
+      const end =
+        next < this.x.length && !this.breaks[next] ? this.first[next] : this.last[next - 1];
       const [left, right] = [this.first[run[0]], end].map((place) => this.clock.toAxis(place));
       x.push(left, left, right, right, null);
       y.push(-1, 2, 2, -1, null);
     }
     const fillcolor = colour(`${hue}-shade`);
     const line = { width: 1.5, color: fillcolor };
-    return { x, y, name: status, yaxis: "y", mode: "lines", line, fill: "toself", fillcolor, hoverinfo: "skip" };
+    return {
+      x,
+      y,
+      name: status,
+      yaxis: "y",
+      mode: "lines",
+      line,
+      fill: "toself",
+      fillcolor,
+      hoverinfo: "skip",
+    };
   }
 
   /** The least and greatest value in view. Wild values run off the chart rather than flatten it. */
@@ -100,7 +139,13 @@ class Timeline {
     let [low, high] = [Infinity, -Infinity];
     for (const { min, max } of series) {
       max.forEach((value, i) => {
-        if (value == null || wild.has(i) || this.last[i] < this.range[0] || this.first[i] > this.range[1]) return;
+        if (
+          value == null ||
+          wild.has(i) ||
+          this.last[i] < this.range[0] ||
+          this.first[i] > this.range[1]
+        )
+          return;
         low = Math.min(low, (min ?? max)[i]);
         high = Math.max(high, value);
       });
@@ -120,12 +165,19 @@ class Chart {
   constructor(title, hint, onZoom) {
     this.plot = h("div.plot");
     this.tag = h("span.hint", hint);
-    this.element = h("figure.card", h("figcaption", h("h3", { title }, title), this.tag), this.plot);
+    this.element = h(
+      "figure.card",
+      h("figcaption", h("h3", { title }, title), this.tag),
+      this.plot,
+    );
     this.onZoom = onZoom;
-    this.watcher = new IntersectionObserver((entries) => {
-      this.visible = entries.at(-1).isIntersecting;
-      this.render();
-    }, { rootMargin: "600px" });
+    this.watcher = new IntersectionObserver(
+      (entries) => {
+        this.visible = entries.at(-1).isIntersecting;
+        this.render();
+      },
+      { rootMargin: "600px" },
+    );
     this.watcher.observe(this.element);
   }
 
@@ -140,9 +192,18 @@ class Chart {
     const { timeline, series, limit, withoutWild } = this.waiting;
     this.waiting = null;
     this.clock = timeline.clock;
-    const extent = timeline.extent(series.map(([, , values]) => values), withoutWild);
+    const extent = timeline.extent(
+      series.map(([, , values]) => values),
+      withoutWild,
+    );
     const layout = baseLayout();
-    const axis = { ...layout.yaxis, overlaying: "y", tickmode: "auto", nticks: 6, range: padded(extent) };
+    const axis = {
+      ...layout.yaxis,
+      overlaying: "y",
+      tickmode: "auto",
+      nticks: 6,
+      range: padded(extent),
+    };
     const lines = [];
     let floor;
     if (limit) {
@@ -152,11 +213,22 @@ class Chart {
       if (top > LOG_ABOVE * level) {
         floor = LOG_FLOOR * level;
         Object.assign(axis, { type: "log", range: padded([floor, top].map(Math.log10)) });
-        Object.assign(axis, { tickmode: "linear", tick0: 0, dtick: Math.ceil(Math.log10(top / floor) / 5) });
+        Object.assign(axis, {
+          tickmode: "linear",
+          tick0: 0,
+          dtick: Math.ceil(Math.log10(top / floor) / 5),
+        });
       }
       const line = { color: colour(limit.hue), width: 1.2, dash: "4px,3px" };
       const hovertemplate = "limit %{y:.3g}<extra></extra>";
-      lines.push({ x: timeline.x, y: limit.max, name: "limit", mode: "lines", line, hovertemplate });
+      lines.push({
+        x: timeline.x,
+        y: limit.max,
+        name: "limit",
+        mode: "lines",
+        line,
+        hovertemplate,
+      });
     }
     lines.push(...series.flatMap(([name, hue, values]) => timeline.band(values, name, hue, floor)));
     // Shading takes the first y axis so that it lies under the lines.
@@ -165,12 +237,21 @@ class Chart {
     layout.xaxis.type = this.clock.kind === "date" ? "date" : "linear";
     layout.xaxis.hoverformat = this.clock.kind === "date" ? "%Y-%m-%d %H:%M:%S" : ",~f";
     layout.xaxis.range = timeline.range.map((place) => this.clock.toAxis(place));
-    const shades = [["learning", "idle"], ["idle", "idle"], ["drifting", "drifting"], ["alarm", "alarm"]];
+    const shades = [
+      ["learning", "idle"],
+      ["idle", "idle"],
+      ["drifting", "drifting"],
+      ["alarm", "alarm"],
+    ];
     const fresh = !this.plot.on;
-    plot(this.plot, [
-      ...shades.map(([status, hue]) => timeline.shade(status, hue)),
-      ...lines.map((trace) => ({ ...trace, yaxis: "y2" })),
-    ], layout);
+    plot(
+      this.plot,
+      [
+        ...shades.map(([status, hue]) => timeline.shade(status, hue)),
+        ...lines.map((trace) => ({ ...trace, yaxis: "y2" })),
+      ],
+      layout,
+    );
     if (fresh) this.listen();
   }
 
@@ -200,21 +281,41 @@ class AssetCharts {
     const key = (hue, label) => h("span.key", h(`i.${hue}`), label);
     this.wear = new Chart("Wear", "Distance from the healthy baseline", this.onZoom);
     this.score = new Chart("Score", "Sudden change, or changed dynamics", this.onZoom);
-    this.slow = new Chart("Slow features", [1, 2, 3].map((n) => key(`slow-${n}`, `${n}`)), this.onZoom);
+    this.slow = new Chart(
+      "Slow features",
+      [1, 2, 3].map((n) => key(`slow-${n}`, `${n}`)),
+      this.onZoom,
+    );
     this.sensors = new Map();
     this.room = SENSORS_AT_ONCE;
     this.caption = h("span");
     this.grid = h("div.small-charts");
     this.more = h("div.more");
-    this.search = h("input", { type: "search", placeholder: "Find a sensor", "aria-label": "Find a sensor" });
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Find a sensor",
+      "aria-label": "Find a sensor",
+    });
     this.search.addEventListener("input", onChange);
     this.top = h(
       "div.stack",
       h("div.pair", this.wear.element, this.score.element),
-      h("p.legend", key("limit", "Limit"), key("alarm", "Alarm"), key("drifting", "Drifting"),
-        key("idle", "Learning or idle"), this.caption),
+      h(
+        "p.legend",
+        key("limit", "Limit"),
+        key("alarm", "Alarm"),
+        key("drifting", "Drifting"),
+        key("idle", "Learning or idle"),
+        this.caption,
+      ),
     );
-    this.rest = h("div.stack", h("div.heading", h("h2", "Sensors"), this.search), this.grid, this.more, this.slow.element);
+    this.rest = h(
+      "div.stack",
+      h("div.heading", h("h2", "Sensors"), this.search),
+      this.grid,
+      this.more,
+      this.slow.element,
+    );
     onAction(this.rest, {
       more: () => {
         this.room += SENSORS_AT_ONCE;
@@ -233,12 +334,18 @@ class AssetCharts {
   choose(names, suspects) {
     // The order is settled once, since charts that trade places are hard to follow.
     this.leading ??= names.length ? [...suspects.keys()] : null;
-    const ordered = new Set([...(this.leading ?? []).filter((name) => names.includes(name)), ...names]);
+    const ordered = new Set([
+      ...(this.leading ?? []).filter((name) => names.includes(name)),
+      ...names,
+    ]);
     const text = this.search.value.toLowerCase();
     const found = [...ordered].filter((name) => name.toLowerCase().includes(text));
     const chosen = found.slice(0, this.room);
     this.search.hidden = names.length <= SENSORS_AT_ONCE;
-    show(this.more, found.length > this.room && button(`Show more (${found.length - this.room} left)`, "more"));
+    show(
+      this.more,
+      found.length > this.room && button(`Show more (${found.length - this.room} left)`, "more"),
+    );
     for (const [name, chart] of this.sensors) {
       if (!chosen.includes(name)) {
         chart.remove();
@@ -248,7 +355,8 @@ class AssetCharts {
     chosen.forEach((name, index) => {
       if (!this.sensors.has(name)) this.sensors.set(name, new Chart(name, "", this.onZoom));
       const { element, tag } = this.sensors.get(name);
-      if (this.grid.children[index] !== element) this.grid.insertBefore(element, this.grid.children[index] ?? null);
+      if (this.grid.children[index] !== element)
+        this.grid.insertBefore(element, this.grid.children[index] ?? null);
       show(tag, suspects.has(name) && h("span.suspect", suspects.get(name)));
     });
     return chosen;
@@ -256,10 +364,18 @@ class AssetCharts {
 
   draw(history, clock) {
     const timeline = new Timeline(history, clock, this.zoom);
-    show(this.caption, `${clock.caption}. `, h("span.mouse", "Drag to zoom, double-click to go back."));
-    this.wear.draw(timeline, [["wear", "series", history.wear]], { limit: { ...history.wear_limit, hue: "drifting" } });
+    show(
+      this.caption,
+      `${clock.caption}. `,
+      h("span.mouse", "Drag to zoom, double-click to go back."),
+    );
+    this.wear.draw(timeline, [["wear", "series", history.wear]], {
+      limit: { ...history.wear_limit, hue: "drifting" },
+    });
     const one = history.seq.map(() => 1);
-    this.score.draw(timeline, [["score", "series", history.score]], { limit: { max: one, hue: "alarm" } });
+    this.score.draw(timeline, [["score", "series", history.score]], {
+      limit: { max: one, hue: "alarm" },
+    });
     const slow = history.slow.map((values, i) => [`slow ${i + 1}`, `slow-${(i % 3) + 1}`, values]);
     this.slow.draw(timeline, slow.toReversed());
     for (const [name, chart] of this.sensors) {

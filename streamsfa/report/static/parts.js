@@ -16,7 +16,12 @@ function sparkline({ trend, wear_limit }) {
   const right = trend.length - 1;
   return h(
     "svg.spark",
-    { viewBox: `0 0 ${right} 100`, preserveAspectRatio: "none", role: "img", "aria-label": "Trend of wear" },
+    {
+      viewBox: `0 0 ${right} 100`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": "Trend of wear",
+    },
     wear_limit != null && h("path.level", { d: `M0 ${y(wear_limit)}H${right}` }),
     h("path.trend", { d: line }),
   );
@@ -35,11 +40,24 @@ function assetList(assets, lastTitle, why, last) {
       h("div.state", pill(asset.condition), asset.acknowledged && h("div.hint", "Acknowledged")),
       h("div.what", h("div.name", asset.name), h("div.why", why(asset))),
       h("div", asset.status === "learning" ? learningBar(asset) : sparkline(asset)),
-      h("div", asset.wear != null && [h("b", figure(asset.wear)), h("span.hint", ` / ${figure(asset.wear_limit)}`)]),
+      h(
+        "div",
+        asset.wear != null && [
+          h("b", figure(asset.wear)),
+          h("span.hint", ` / ${figure(asset.wear_limit)}`),
+        ],
+      ),
       h("div.hint", last(asset)),
     );
   const titles = ["Status", "Asset", "Wear trend", "Wear / limit", lastTitle];
-  return h("div.card.assets", h("div.columns", titles.map((title) => h("div", title))), assets.map(row));
+  return h(
+    "div.card.assets",
+    h(
+      "div.columns",
+      titles.map((title) => h("div", title)),
+    ),
+    assets.map(row),
+  );
 }
 
 /** A fleet's headline, filters, search box and list. `onChange` asks for a new `draw`. */
@@ -50,7 +68,11 @@ class FleetBrowser {
     this.headline = h("h1");
     this.chips = h("div.chips");
     this.list = h("div.stack");
-    this.search = h("input", { type: "search", placeholder: "Find an asset", "aria-label": "Find an asset" });
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Find an asset",
+      "aria-label": "Find an asset",
+    });
     this.tools = h("div.heading", this.chips, this.search);
     this.element = h("div.stack", this.headline, this.tools, this.list);
     const change = (room, condition = this.condition) => {
@@ -68,13 +90,23 @@ class FleetBrowser {
   draw(headline, counts, list, left) {
     const total = Object.values(counts).reduce((sum, number) => sum + number, 0);
     const chip = (condition, label, number) =>
-      button([condition && h(`span.dot.${condition}`), label, h("b", number.toLocaleString("en"))], "filter", {
-        "data-value": condition,
-        "aria-pressed": this.condition === condition,
-      });
-    const listed = Object.entries(CONDITIONS).filter(([name]) => counts[name] || name === this.condition);
+      button(
+        [condition && h(`span.dot.${condition}`), label, h("b", number.toLocaleString("en"))],
+        "filter",
+        {
+          "data-value": condition,
+          "aria-pressed": this.condition === condition,
+        },
+      );
+    const listed = Object.entries(CONDITIONS).filter(
+      ([name]) => counts[name] || name === this.condition,
+    );
     show(this.headline, headline);
-    show(this.chips, chip("", "All", total), listed.map(([name, label]) => chip(name, label, counts[name] ?? 0)));
+    show(
+      this.chips,
+      chip("", "All", total),
+      listed.map(([name, label]) => chip(name, label, counts[name] ?? 0)),
+    );
     this.tools.hidden = !total;
     show(
       this.list,
@@ -90,7 +122,12 @@ function fact(title, value, hint) {
 
 /** What is the matter with an asset, the sensors behind it, and its main figures. */
 function verdict(asset, headline, details, facts) {
-  const share = (sensor) => h("progress", { value: sensor.share, max: 1, title: `${Math.round(100 * sensor.share)}% of the change` });
+  const share = (sensor) =>
+    h("progress", {
+      value: sensor.share,
+      max: 1,
+      title: `${Math.round(100 * sensor.share)}% of the change`,
+    });
   return h(
     `section.card.verdict.${asset.condition}`,
     h(
@@ -110,14 +147,33 @@ function verdict(asset, headline, details, facts) {
 /** The sensors that a verdict names, each with a word on why. */
 function suspects({ contributors, sensor_faults }) {
   return new Map([
-    ...contributors.map(({ sensor, share }) => [sensor, `${Math.round(100 * share)}% of the change`]),
+    ...contributors.map(({ sensor, share }) => [
+      sensor,
+      `${Math.round(100 * share)}% of the change`,
+    ]),
     ...Object.entries(sensor_faults),
   ]);
 }
 
 function table(kind, titles, rows) {
-  const head = titles && h("thead", h("tr", titles.map((title) => h("th", title))));
-  const body = h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", cell)))));
+  const head =
+    titles &&
+    h(
+      "thead",
+      h(
+        "tr",
+        titles.map((title) => h("th", title)),
+      ),
+    );
+  const body = h(
+    "tbody",
+    rows.map((cells) =>
+      h(
+        "tr",
+        cells.map((cell) => h("td", cell)),
+      ),
+    ),
+  );
   return h("div.scroll", h(`table.${kind}`, head, body));
 }
 
@@ -127,11 +183,19 @@ function episodeCard(episodes, ongoing, note) {
   const endings = { new_normal: ", then taken as normal", rebaselined: ", until re-baselined" };
   const rows = episodes.map(({ kind, start, end, ended_by, contributors }, index) => [
     kind === "alarm" ? pill("alarmed", "Alarm") : pill("drifting", "Drift"),
-    button(moment(start), "episode", { class: "link", "data-value": index, title: "Show on the charts" }),
+    button(moment(start), "episode", {
+      class: "link",
+      "data-value": index,
+      title: "Show on the charts",
+    }),
     end ? lasted(start, end) + (endings[ended_by] ?? "") : ongoing,
     h("span.why", sentence(contributors.map(contributorWords), 3)),
   ]);
-  return card("Episodes", note && h("p.hint", note), table("episodes", ["Kind", "Start", "Lasted", "Sensors behind it"], rows));
+  return card(
+    "Episodes",
+    note && h("p.hint", note),
+    table("episodes", ["Kind", "Start", "Lasted", "Sensors behind it"], rows),
+  );
 }
 
 function eventCard(events) {

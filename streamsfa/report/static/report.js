@@ -12,9 +12,11 @@ function findings(asset) {
   const found = [
     drifting_since && `Drifting since ${moment(drifting_since)}`,
     !drifting_since && first_drift && `First drifted at ${moment(first_drift)}`,
-    alarms > 0 && `${count(alarms, "alarm")}${alarms > 1 ? ", the first" : ""} at ${moment(first_alarm)}`,
+    alarms > 0 &&
+      `${count(alarms, "alarm")}${alarms > 1 ? ", the first" : ""} at ${moment(first_alarm)}`,
     asset.status === "alarm" && "In alarm at the end",
-    asset.status === "learning" && `The data ends ${Math.floor(100 * asset.progress)}% into the baseline, so nothing was judged`,
+    asset.status === "learning" &&
+      `The data ends ${Math.floor(100 * asset.progress)}% into the baseline, so nothing was judged`,
   ].filter(Boolean);
   return found.length ? found : ["No alarm and no drift"];
 }
@@ -30,15 +32,23 @@ class FleetReport {
     const counts = {};
     for (const asset of report.assets) counts[asset.condition] = (counts[asset.condition] ?? 0) + 1;
     const matching = report.assets.filter(
-      (asset) => [asset.condition, ""].includes(condition) && asset.name.toLowerCase().includes(search.value.toLowerCase()),
+      (asset) =>
+        [asset.condition, ""].includes(condition) &&
+        asset.name.toLowerCase().includes(search.value.toLowerCase()),
     );
     const shown = matching.slice(0, room);
-    const troubled = report.assets.filter(({ alarms, first_drift }) => alarms || first_drift).length;
+    const troubled = report.assets.filter(
+      ({ alarms, first_drift }) => alarms || first_drift,
+    ).length;
     const why = (asset) => sentence([...findings(asset), ...faultWords(asset.sensor_faults)], 4);
     this.browser.draw(
-      report.assets.length ? `${troubled} of ${count(report.assets.length, "asset")} drifted or raised an alarm` : "No readings",
+      report.assets.length
+        ? `${troubled} of ${count(report.assets.length, "asset")} drifted or raised an alarm`
+        : "No readings",
       counts,
-      shown.length ? assetList(shown, "Rows", why, (asset) => asset.seq.toLocaleString("en")) : null,
+      shown.length
+        ? assetList(shown, "Rows", why, (asset) => asset.seq.toLocaleString("en"))
+        : null,
       matching.length - shown.length,
     );
   }
@@ -46,10 +56,16 @@ class FleetReport {
 
 function weightCard({ inputs, weights, shares }) {
   const cell = (weight, share) => [h("progress", { value: share, max: 1 }), figure(weight)];
-  const rows = inputs.map((name, i) => [name, ...weights[i].map((weight, k) => cell(weight, shares[i][k]))]);
+  const rows = inputs.map((name, i) => [
+    name,
+    ...weights[i].map((weight, k) => cell(weight, shares[i][k])),
+  ]);
   return card(
     "Weights",
-    h("p.hint", "Per unit of each sensor. Bars show the sensor's share, given its range in the baseline."),
+    h(
+      "p.hint",
+      "Per unit of each sensor. Bars show the sensor's share, given its range in the baseline.",
+    ),
     table("weights", ["Sensor", ...weights[0].map((_, k) => `Slow ${k + 1}`)], rows),
   );
 }
@@ -57,9 +73,19 @@ function weightCard({ inputs, weights, shares }) {
 function drawSpectrum(element, slowness) {
   const layout = baseLayout();
   Object.assign(layout, { dragmode: false, hovermode: "closest" });
-  Object.assign(layout.xaxis, { fixedrange: true, tick0: 1, dtick: Math.ceil(slowness.length / 12) });
+  Object.assign(layout.xaxis, {
+    fixedrange: true,
+    tick0: 1,
+    dtick: Math.ceil(slowness.length / 12),
+  });
   const hovertemplate = "feature %{x}: %{y:.3g}<extra></extra>";
-  const bars = { type: "bar", x0: 1, y: slowness, marker: { color: colour("series") }, hovertemplate };
+  const bars = {
+    type: "bar",
+    x0: 1,
+    y: slowness,
+    marker: { color: colour("series") },
+    hovertemplate,
+  };
   plot(element, [bars], layout);
 }
 
@@ -75,20 +101,34 @@ class AssetReport {
     this.element = h(
       "div.stack",
       report.assets.length > 1 && h("div", h("a.back", { href: "#" }, "← All assets")),
-      h("div.heading", h("div.row", h("h1", asset.name), pill(asset.condition)), h("span.hint", span)),
+      h(
+        "div.heading",
+        h("div.row", h("h1", asset.name), pill(asset.condition)),
+        h("span.hint", span),
+      ),
       verdict(asset, headline, details, [
-        asset.wear != null && fact("Last wear", figure(asset.wear), `limit ${figure(asset.wear_limit)}`),
+        asset.wear != null &&
+          fact("Last wear", figure(asset.wear), `limit ${figure(asset.wear_limit)}`),
         asset.peak_score != null && fact("Highest score", figure(asset.peak_score), "limit 1"),
         fact("Rows", asset.seq.toLocaleString("en")),
       ]),
       this.charts.top,
-      episodeCard(asset.episodes, "to the end", left > 0 && `${count(left, "shorter episode")} left out; the charts shade them all.`),
-      this.charts.rest,
-      asset.model && h(
-        "div.pair",
-        card("Slowness spectrum", h("p.hint", "Each feature's mean squared step. Near 0 is slow; white noise has 2."), this.spectrum),
-        weightCard(asset.model),
+      episodeCard(
+        asset.episodes,
+        "to the end",
+        left > 0 && `${count(left, "shorter episode")} left out; the charts shade them all.`,
       ),
+      this.charts.rest,
+      asset.model &&
+        h(
+          "div.pair",
+          card(
+            "Slowness spectrum",
+            h("p.hint", "Each feature's mean squared step. Near 0 is slow; white noise has 2."),
+            this.spectrum,
+          ),
+          weightCard(asset.model),
+        ),
       h("div.pair", eventCard(asset.events), baselineCard(asset)),
     );
     onAction(this.element, { episode: (i) => this.charts.focus(asset.episodes[i], asset) });
@@ -96,7 +136,10 @@ class AssetReport {
 
   draw() {
     const { history, model } = this.asset;
-    this.charts.choose(history.sensors.map(({ name }) => name), suspects(this.asset));
+    this.charts.choose(
+      history.sensors.map(({ name }) => name),
+      suspects(this.asset),
+    );
     this.charts.draw(history, new Clock(this.asset.time));
     if (model && !this.spectrum.on) drawSpectrum(this.spectrum, model.slowness);
   }
@@ -111,7 +154,8 @@ const fleetReport = new FleetReport();
 let page;
 
 function route() {
-  const index = report.assets.length === 1 ? 0 : report.assets.findIndex(({ name }) => name === linkedAsset());
+  const index =
+    report.assets.length === 1 ? 0 : report.assets.findIndex(({ name }) => name === linkedAsset());
   page?.remove?.();
   page = index < 0 ? fleetReport : new AssetReport(index);
   document.querySelector("main").replaceChildren(page.element);

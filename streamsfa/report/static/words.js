@@ -22,7 +22,9 @@ function figure(value, digits = 3) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1);
-  return size >= 10 ** digits - 0.5 ? Math.round(value).toLocaleString("en") : value.toPrecision(digits);
+  return size >= 10 ** digits - 0.5
+    ? Math.round(value).toLocaleString("en")
+    : value.toPrecision(digits);
 }
 
 /** "flow 29.1, expected 32.0", with as many digits as it takes to tell the two apart. */
@@ -34,7 +36,11 @@ function contributorWords({ sensor, observed, expected }) {
 }
 
 function duration(seconds) {
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(Math.max(seconds, 0) / size)} ${unit}`;
 }
@@ -65,7 +71,8 @@ class Clock {
   }
 
   get caption() {
-    if (this.kind !== "date") return this.kind === "row" ? "By row number" : "In seconds from the start";
+    if (this.kind !== "date")
+      return this.kind === "row" ? "By row number" : "In seconds from the start";
     return `Times in ${Clock.utc ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone}`;
   }
 }
@@ -75,7 +82,9 @@ function moment({ time, seq }) {
   const clock = new Clock(time);
   const place = clock.toAxis(clock.place(time, seq));
   if (clock.kind === "date") return place.slice(0, 19);
-  return clock.kind === "row" ? `row ${place.toLocaleString("en")}` : `${place.toLocaleString("en")} s`;
+  return clock.kind === "row"
+    ? `row ${place.toLocaleString("en")}`
+    : `${place.toLocaleString("en")} s`;
 }
 
 function lasted(start, end) {

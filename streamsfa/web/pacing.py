@@ -1,0 +1,64 @@
+"""Keeping clients from holding up ingestion, with which they share one interpreter."""
+
+import asyncio
+import time
+from typing import Any
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+SHARE = 0.05  # of the processor that the server may take while the engine has work
+BURST = 0.1  # seconds of work done at once after a quiet spell, so that a page opens promptly
+GLANCE = 0.01  # seconds between looks at whether the engine is still at work
+BUSY = 0.25  # the share of a glance that other threads must have used to count as at work
+CONNECTIONS = 128  # well under the usual 1,024 descriptors, which sources and the store also need
+PROBES = ("/healthz", "/metrics")
+
+
+class Pacing:
+    """Makes requests wait their turn once the server's thread has had its share."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        # Each probe has a queue of its own, so that a crowd cannot make the daemon look dead.
+        self._queues = {path: asyncio.Lock() for path in (*PROBES, None)}
+        self._credit = BURST
+        self._wall, self._used = time.monotonic(), 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._queues.get(scope["path"], self._queues[None]):
+            while self._settle() < 0:
+                before = _others_time()
+                await asyncio.sleep(GLANCE)
+                if _others_time() - before < BUSY * GLANCE:
+                    self._credit = BURST  # nobody is waiting for the processor
+        await self._app(scope, receive, send)
+
+    def _settle(self) -> float:
+        wall, used = time.monotonic(), time.thread_time()
+        self._credit = min(BURST, self._credit + SHARE * (wall - self._wall)) - (used - self._used)
+        self._wall, self._used = wall, used
+        return self._credit
+
+
+def _others_time() -> float:
+    return time.process_time() - time.thread_time()
+
+
+class BoundedProtocol(H11Protocol):
+    """HTTP with a bound on connections. The longest silent one makes room for a newcomer."""
+
+    heard = 0.0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        others: list[Any] = list(self.connections)
+        if len(others) >= CONNECTIONS:
+            quietest = min(others, key=lambda connection: connection.heard)
+            self.connections.discard(quietest)
+            quietest.transport.abort()
+        self.heard = time.monotonic()
+        super().connection_made(transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.heard = time.monotonic()
+        super().data_received(data)
