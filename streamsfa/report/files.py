@@ -9,7 +9,9 @@ from pathlib import Path
 STATIC = Path(__file__).parent / "static"
 STYLE = STATIC / "style.css"
 ICON = STATIC / "icon.svg"
-SCRIPTS = tuple(STATIC / name for name in ("dom.js", "words.js", "charts.js", "parts.js"))
+SCRIPTS = tuple(
+    STATIC / f"{name}.js" for name in ("dom", "words", "timeline", "chart", "panel", "parts")
+)
 
 
 def plotly_script() -> Path:

@@ -106,8 +106,9 @@ class History:
         """Make all that was added durable."""
         with self._database():
             with self._db:
-                for asset, backlog in self._backlogs.items():
-                    self._append(asset, backlog.rollup())
+                # Pieces that will be deleted together go side by side, so fewer pages change then.
+                for asset in sorted(self._backlogs, key=_slack):
+                    self._append(asset, self._backlogs[asset].rollup())
             self._backlogs.clear()
             self._backlog_bytes = 0
 
@@ -162,9 +163,7 @@ class History:
         stored = self._db.execute(
             "SELECT last_seq, points FROM pieces WHERE asset = ? ORDER BY last_seq", (asset,)
         ).fetchall()
-        # Assets differ in their slack, so that a fleet's joins do not all fall in one flush.
-        slack = 1 + zlib.crc32(asset.encode()) % PIECES / PIECES
-        first = _first_to_join([points for _, points in stored] + [len(piece)], slack)
+        first = _first_to_join([points for _, points in stored] + [len(piece)], _slack(asset))
         if first is not None:
             those = "FROM pieces WHERE asset = ? AND last_seq >= ?"
             key = asset, stored[first][0]
@@ -190,6 +189,11 @@ class History:
                     f"the history in {self._path} is damaged ({error}); move that file away to "
                     "carry on with empty charts, which leaves the models as they are"
                 ) from error
+
+
+def _slack(asset: str) -> float:
+    """Return a factor from 1 to 2, so that a fleet's joins do not all fall in one flush."""
+    return 1 + zlib.crc32(asset.encode()) % PIECES / PIECES
 
 
 def _first_to_join(sizes: list[int], slack: float) -> int | None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from streamsfa.service.daemon import Daemon
 
 STATIC = Path(__file__).parent / "static"
+SCRIPTS = *files.SCRIPTS, STATIC / "fleet.js", STATIC / "asset.js", STATIC / "live.js"
 GRACE = 1  # seconds that a slow client may delay a stop
 
 
@@ -75,10 +76,10 @@ def _listen(settings: WebSettings) -> socket.socket:
 
 
 def _app(daemon: "Daemon") -> Starlette:
+    tags = "".join(f'<script defer src="static/{path.name}"></script>' for path in SCRIPTS)
     index = (STATIC / "index.html").read_text("utf-8")
-    index = index.replace("<!-- marks -->", files.map_style_marks())
-    shared = files.STYLE, files.ICON, files.plotly_script(), *files.SCRIPTS
-    paths = {path.name: path for path in (*shared, *STATIC.glob("*.js"))}
+    index = index.replace("<!-- scripts -->", files.map_style_marks() + tags)
+    paths = {path.name: path for path in (*SCRIPTS, files.plotly_script(), files.STYLE, files.ICON)}
 
     async def page(request: Request) -> Response:
         return HTMLResponse(index)
