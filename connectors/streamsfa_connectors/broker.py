@@ -15,6 +15,7 @@ from streamsfa_connectors.credentials import read_secret
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 KEEPALIVE_SECONDS = 30  # a dead link is noticed within twice this
+LAST_RETRY_SECONDS = 10.0  # short, since a broker queues only so much for an absent client
 SESSION_SECONDS = 30 * 86_400  # outlasts any repair, yet frees the broker of a retired daemon
 WINDOW = 1_000  # unacknowledged messages that a version 5 broker may send, and so one commit's load
 
@@ -52,6 +53,7 @@ class BrokerSettings(BaseModel):
         extras = parts.path.strip("/") or parts.query or parts.fragment
         if parts.scheme not in PORTS or not parts.hostname or parts.port == 0 or extras:
             raise ValueError("must look like mqtt://host:1883, or mqtts://host:8883 for TLS")
+        parts.hostname.encode("idna")  # or the look-up raises this, in paho's thread
         return url
 
     @model_validator(mode="after")
@@ -66,7 +68,7 @@ class BrokerSettings(BaseModel):
 
 
 class Broker:
-    """Makes and connects paho clients. Bad credentials and certificates fail here, at once."""
+    """Makes paho clients. Bad credentials and certificates fail here, at once."""
 
     def __init__(self, settings: BrokerSettings, base: Path, client_id: str, persistent: bool):
         url = urlsplit(settings.url)
@@ -81,35 +83,29 @@ class Broker:
         )
         self._tls = _tls_context(settings, base) if url.scheme == "mqtts" else None
 
-    def client(self, kind: type[_Client]) -> _Client:
-        """Return a client for one connection, so that nothing stale passes to the next."""
+    def client(self, kind: type[_Client], reconnects: bool = False) -> _Client:
+        """Return a client that is ready to connect, by `reconnect` or in its own network thread."""
         client = kind(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             clean_session=None if self._v5 else not self.persistent,
             protocol=MQTTv5 if self._v5 else MQTTv311,
-            reconnect_on_failure=False,
+            reconnect_on_failure=reconnects,
             manual_ack=True,
         )
         client.username_pw_set(self._username, self._password)
         if self._tls:
             client.tls_set_context(self._tls)
-        return client
-
-    def connect(self, client: Client) -> None:
-        """Open the socket and ask to connect. This may wait on the network for seconds."""
-        if not self._v5:
-            client.connect(*self._address, KEEPALIVE_SECONDS)
-            return
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = SESSION_SECONDS if self.persistent else 0
         properties.ReceiveMaximum = WINDOW
-        client.connect(
+        client.connect_async(
             *self._address,
             KEEPALIVE_SECONDS,
-            clean_start=not self.persistent,
+            clean_start=not self.persistent,  # these two are sent only in version 5
             properties=properties,
         )
+        return client
 
 
 def _tls_context(settings: BrokerSettings, base: Path) -> ssl.SSLContext:

@@ -11,14 +11,13 @@ from typing import Any
 from paho.mqtt.client import MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from streamsfa_connectors.broker import Broker
+from streamsfa_connectors.broker import LAST_RETRY_SECONDS, Broker
 from streamsfa_connectors.buffered import BufferedClient
 from streamsfa_connectors.records import Health
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS = 0.1
-LAST_RETRY_SECONDS = 10.0  # short, since a broker queues only so much for an absent client
 STEADY_SECONDS = 5.0  # a connection that lasted this long starts the backoff afresh
 STALL_SECONDS = 5.0  # after a longer pause between polls, what waits is a backlog
 _PROBE = "streamsfa/probe"  # leaving a topic that was never joined is a harmless round trip
@@ -102,8 +101,8 @@ class Subscriber:
 
         def connect() -> None:
             try:
-                client = self._broker.client(BufferedClient)
-                self._broker.connect(client)
+                client = self._broker.client(BufferedClient)  # a new one, with nothing stale
+                client.reconnect()
                 dialling.set_result(client)
             except Exception as error:
                 dialling.set_exception(error)

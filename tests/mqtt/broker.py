@@ -1,11 +1,13 @@
 """A real Mosquitto on loopback, and clients for it."""
 
 import getpass
+import json
 import socket
 import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from paho.mqtt.client import Client
@@ -34,11 +36,15 @@ def free_port():
 class Mosquitto:
     """A broker that keeps its sessions over `restart`. `settings` are further config lines.
 
+    `users` maps the only names that may log in to their passwords. `readable` is the only filter
+    that may be subscribed to. `tls` are the config lines of a second listener, at `tls_url`.
+
     with Mosquitto(program("mosquitto"), tmp_path) as broker:
         broker.publish([("plant/pump/data", b'{"a": 1}')])
     """
 
-    def __init__(self, program, folder, *settings):
+    def __init__(self, program, folder, *settings, users=None, readable=None, tls=None):
+        self._program = program
         self.port = free_port()
         self.url = f"mqtt://{HOST}:{self.port}"
         self.folder = Path(folder) / f"mosquitto-{self.port}"
@@ -53,12 +59,45 @@ class Mosquitto:
             *(f"log_type {kind}" for kind in ("error", "warning", "notice", "information")),
             *(f"log_type {kind}" for kind in ("subscribe", "unsubscribe")),
             f"listener {self.port} {HOST}",
-            "allow_anonymous true",
+            f"allow_anonymous {'false' if users else 'true'}",
             *settings,
         ]
+        if users:
+            lines += self._passwords(users)
+        if readable:
+            lines += self._access_rules(readable)
+        if tls:
+            tls_port = free_port()
+            self.tls_url = f"mqtts://{HOST}:{tls_port}"
+            lines += [f"listener {tls_port} {HOST}", *tls]
         config.write_text("\n".join(lines) + "\n")
         self._command = [program, "-c", str(config)]
         self._process = None
+
+    def _passwords(self, users):
+        file = self.folder / "passwords"
+        file.write_text("".join(f"{name}:{password}\n" for name, password in users.items()))
+        subprocess.run(["mosquitto_passwd", "-U", file], check=True, capture_output=True)
+        return [f"password_file {file}"]
+
+    def _access_rules(self, readable):
+        """Only the dynamic security plugin refuses a subscription; an ACL file just mutes it."""
+        role = {
+            "rolename": "reader",
+            "acls": [{"acltype": "subscribePattern", "topic": readable, "allow": True}],
+        }
+        rules = {
+            "defaultACLAccess": {"publishClientSend": True, "publishClientReceive": True},
+            "roles": [role],
+            "groups": [{"groupname": "all", "roles": [{"rolename": "reader"}]}],
+            "anonymousGroup": "all",
+        }
+        file = self.folder / "rules.json"
+        file.write_text(json.dumps(rules))
+        libraries = Path(self._program).resolve().parents[1] / "lib"
+        name = "mosquitto_dynamic_security.so"
+        plugin = next(chain(libraries.glob(name), libraries.glob(f"*/{name}")))
+        return [f"plugin {plugin}", f"plugin_opt_config_file {file}"]
 
     def __enter__(self):
         self.start()

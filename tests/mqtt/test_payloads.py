@@ -1,0 +1,309 @@
+import json
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamsfa_connectors import payloads, shapes
+from streamsfa_connectors.fields import TIME_NAMES
+from streamsfa_connectors.payloads import Decoder
+from streamsfa_connectors.records import Records, Waveform
+
+T = 1_790_000_000
+ISO = "2026-09-21T14:13:20"
+NOW = T + 100.0
+
+
+def encode(message):
+    return message if isinstance(message, bytes) else json.dumps(message).encode()
+
+
+def decode(*messages, channel="", **options):
+    decoder = Decoder(**options)
+    for message in messages:
+        decoder.add(encode(message), "topic", "pump", channel, NOW)
+    return decoder.take()
+
+
+def rows(delivery):
+    """Each row's time and reported values, whatever the batches. A reported NaN is None."""
+    return [
+        (
+            time,
+            {
+                name: None if math.isnan(value) else value
+                for name, value in zip(batch.channels, values.tolist(), strict=True)
+                if not (batch.partial and math.isnan(value))
+            },
+        )
+        for batch in delivery.records
+        if isinstance(batch, Records)
+        for time, values in zip(batch.times, batch.values, strict=True)
+    ]
+
+
+def point(name, fields, time=T, **tags):
+    return {"name": name, "tags": {"host": "edge", **tags}, "fields": fields, "timestamp": time}
+
+
+SHAPES = {
+    "flat": ({"time": T, "a": 0.3, "b": 1}, [(T, {"a": 0.3, "b": 1})]),
+    "nested with no time": (
+        {"color": {"x": 0.5}, "state": "ON", "contact": False},
+        [(NOW, {"color.x": 0.5, "state": 1, "contact": 0})],
+    ),
+    "time with no zone": (
+        {"Time": ISO, "ENERGY": {"TotalStartTime": ISO, "Power": [4, 5]}, "TempUnit": "C"},
+        [(T, {"ENERGY.Power.0": 4, "ENERGY.Power.1": 5})],
+    ),
+    "partial update with nulls": (
+        {"src": "plug", "params": {"ts": T + 0.5, "switch:0": {"apower": 9, "voltage": None}}},
+        [(T + 0.5, {"params.switch:0.apower": 9})],
+    ),
+    "one point": (point("pump", {"a": 1, "b": 2}), [(T, {"pump.a": 1, "pump.b": 2})]),
+    "points told apart by tags": (
+        {"metrics": [point("motor", {"a": 1}, end="de"), point("motor", {"a": 2}, end="nde")]},
+        [(T, {"motor.de.a": 1, "motor.nde.a": 2})],
+    ),
+    "numbers as strings": (
+        {"timestamp": str(T * 1000 + 250), "data": {"rms": " 0.25", "temp": "-3e1"}},
+        [(T + 0.25, {"data.rms": 0.25, "data.temp": -30})],
+    ),
+    "keys with dots, slashes and brackets": (
+        {"payload": {"/master/port[1]/v.rms": {"data": 3}}},
+        [(NOW, {"payload./master/port[1]/v.rms.data": 3})],
+    ),
+    "list, newest first": (
+        [{"ts": T + 1, "a": 2}, {"ts": T, "a": 1}],
+        [(T, {"a": 1}), (T + 1, {"a": 2})],
+    ),
+    "list with no times": ([{"a": 1}, {"a": 2}], [(NOW, {"a": 1}), (NOW, {"a": 2})]),
+    "list in an envelope": (
+        {"load": 7, "readings": [{"time": T, "a": 1}, {"time": T + 1, "a": 2}]},
+        [(T, {"a": 1}), (T + 1, {"a": 2, "load": 7})],
+    ),
+    "named values": (
+        {"ts": T, "values": [{"tag": "a", "value": 1}, {"id": "b", "v": 2}]},
+        [(T, {"a": 1, "b": 2})],
+    ),
+    "a series for each channel": (
+        {"a": [{"ts": T, "value": 1}], "b": [[T, 2], [T + 1, 3]]},
+        [(T, {"a": 1, "b": 2}), (T + 1, {"b": 3})],
+    ),
+    "columns": ({"time": [T, T + 1], "a": [1, 2]}, [(T, {"a": 1}), (T + 1, {"a": 2})]),
+    "values with units": ({"time": T, "a": {"value": 1, "unit": "bar"}}, [(T, {"a": 1})]),
+    "parts known by position": (
+        {"meters": [{"power": 1}, {"power": 2}]},
+        [(NOW, {"meters.0.power": 1, "meters.1.power": 2})],
+    ),
+    "time in a header": ({"head": {"time": ISO}, "body": {"a": 1}}, [(T, {"body.a": 1})]),
+    "a nested duration": ({"cycle": {"time": 12.5}}, [(NOW, {"cycle.time": 12.5})]),
+    "a date beats an uptime": ({"timestamp": 86, "time": T, "a": 1}, [(T, {"a": 1})]),
+    "date and time apart": ({"date": ISO[:10], "time": ISO[11:], "a": 1}, [(T, {"a": 1})]),
+    "missing values": (
+        b'{"a": NaN, "b": "unavailable", "c": 1}',
+        [(NOW, {"a": None, "b": None, "c": 1})],
+    ),
+    "byte order mark and terminator": (b'\xef\xbb\xbf{"a": 1}\0', [(NOW, {"a": 1})]),
+    "only nulls": ({"time": T, "a": None}, []),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_payload_needs_no_settings(shape):
+    message, expected = SHAPES[shape]
+    delivery = decode(message)
+    assert (rows(delivery), delivery.rejects) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("payload", "value"),
+    [(b"21.5", 21.5), (b" +.5\n", 0.5), (b'"7"', 7), (b"nan", None), (b"OFF", 0), (b"true", 1)],
+)
+def test_a_bare_value_is_named_by_its_topic(payload, value):
+    assert rows(decode(payload, channel="flow")) == [(NOW, {"flow": value})]
+    assert rows(decode(payload)) == [(NOW, {"value": value})]
+
+
+def test_a_topic_names_the_value_in_an_object():
+    assert rows(decode({"ts": T, "value": 3}, channel="flow")) == [(T, {"flow": 3})]
+
+
+@pytest.mark.parametrize("time", [T, T * 10**3, T * 10**6, T * 10**9, f"{ISO}Z", f"{ISO}+00:00"])
+def test_every_spelling_of_a_time_gives_the_same_instant(time):
+    (batch,) = decode({"time": time, "a": 1}).records
+    assert (batch.times.tolist(), batch.arrival) == ([T], False)
+
+
+def test_the_hour_that_repeats_is_told_apart_by_arrival():
+    first = 1_792_888_200  # 02:30 in Berlin, before the clocks went back
+    decoder = Decoder(timezone="Europe/Berlin")
+    for arrival in (first + 1, first + 60, first + 3601):
+        decoder.add(b'{"Time": "2026-10-25T02:30:00", "a": 1}', "topic", "pump", "", arrival)
+    assert decoder.take().records[0].times.tolist() == [first, first, first + 3600]
+
+
+def test_the_time_and_the_asset_can_be_any_field():
+    message = {"meta": {"at": T, "unit.id": 7}, "time": 5, "a": 1}
+    delivery = decode(message, time="meta.at", asset_field="meta.unit.id")
+    assert (delivery.records[0].asset, rows(delivery)) == ("7", [(T, {"a": 1})])
+
+
+def test_a_bad_clock_can_be_set_aside():
+    assert rows(decode({"time": "14:05", "a": 1}, time=False)) == [(NOW, {"a": 1})]
+
+
+def test_only_rows_with_no_time_are_marked_as_backlog():
+    decoder = Decoder()
+    for message in ({"time": T, "a": 1}, {"a": 1}):
+        decoder.add(encode(message), "topic", "pump", "", NOW, backlog=True)
+    flags = [(batch.arrival, batch.backlog) for batch in decoder.take().records]
+    assert flags == [(False, False), (True, True)]
+
+
+def test_labels_and_text_are_left_out_with_one_word():
+    decoder = Decoder(exclude=["b"])
+    message = encode({"a": 1, "b": 2, "anomaly": 0, "mode": "auto"})
+    decoder.add(message, "topic", "pump", "", NOW)
+    first = decoder.take()
+    decoder.add(message, "topic", "pump", "", NOW)
+    assert first.ignored == {"mode": "text", "b": "excluded", "anomaly": "a label"}
+    assert rows(first) == [(NOW, {"a": 1})]
+    assert decoder.take().ignored == {}
+
+
+def test_include_keeps_only_what_it_names_even_a_label():
+    delivery = decode({"a": 1, "target": 2}, {"a": 1}, include=["target"])
+    assert (rows(delivery), delivery.rejects) == ([(NOW, {"target": 2})], [])
+
+
+def test_a_text_channel_is_left_out_and_is_no_dead_letter():
+    delivery = decode(b"online", channel="status")
+    assert (delivery.ignored, delivery.rejects) == ({"status": "text"}, [])
+
+
+def test_many_messages_make_one_batch_with_a_row_each():
+    messages = [{"time": T, "a": 1}, {"time": T, "b": 2}, {"time": T, "a": 1}]
+    (batch,) = decode(*messages).records
+    assert batch.partial
+    np.testing.assert_array_equal(batch.values, [[1, np.nan], [np.nan, 2], [1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("extra", "rate"),
+    [({"samplingInterval": 0.001}, 1000), ({"fs": "800"}, 800), ({}, None)],
+)
+def test_a_long_list_is_a_waveform(extra, rate):
+    samples = np.arange(200.0)
+    message = {"time": T, "x": list(samples), "y": list(-samples), "temp": 20, **extra}
+    delivery = decode(message)
+    wave = delivery.records[1]
+    assert (wave.channels, wave.sample_rate, wave.time) == (("x", "y"), rate, T)
+    np.testing.assert_array_equal(wave.samples, np.c_[samples, -samples])
+    assert rows(delivery) == [(T, {"temp": 20})]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_table_of_samples_is_a_waveform_either_way_round(transposed):
+    samples = np.arange(300.0).reshape(100, 3)
+    (wave,) = decode({"values": (samples.T if transposed else samples).tolist()}).records
+    np.testing.assert_array_equal(wave.samples, samples)
+
+
+def test_an_interval_in_an_unknown_unit_is_not_guessed():
+    delivery = decode({"samplingInterval": 40, "values": [0] * 100})
+    assert delivery.records[0].sample_rate is None
+    assert "sample_rate" in delivery.ignored["samplingInterval"]
+
+
+def nested(depth):
+    return b'{"a":' * depth + b"1" + b"}" * depth
+
+
+BAD = {
+    "empty": (b"", "not JSON"),
+    "cut short": (b'{"a": 1', "not JSON"),
+    "binary": (bytes(range(128, 256)) * 9, "not JSON"),
+    "text": ({"state": "online"}, "no numbers"),
+    "bad time": ({"time": "yesterday", "a": 1}, "'yesterday' is not a time"),
+    "late bad item": ([{"ts": T, "a": 1}, {"ts": T + 1, "a": 10**400}], "too large"),
+    "same name twice": ({"a.b": 1, "a": {"b": 2}}, "both named 'a.b'"),
+    "uneven columns": ({"time": [T], "a": [1, 2]}, "2 values for 1 times"),
+    "text in a waveform": ({"x": [0] * 99 + ["?!"]}, "other than numbers"),
+    "bad rate": ({"fs": 0, "x": [1, 2]}, "positive"),
+    "long": (b" " * payloads.MAX_MESSAGE_BYTES + b"1", "over 4 MiB"),
+    "deep": (nested(shapes.MAX_DEPTH + 1), "nested more than 16"),
+    "very deep": (nested(100_000), "nested more than 16"),
+    "wide": ({f"c{i}": 1 for i in range(payloads.MAX_CHANNELS + 1)}, "1,024 channels"),
+    "long name": ({"a" * 257: 1}, "256 characters"),
+    "many fields": ([{}] * (shapes.MAX_FIELDS + 1), "200,000 fields"),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_bad_message_is_rejected_whole_and_stops_nothing(case):
+    message, reason = BAD[case]
+    delivery = decode({"time": T, "a": 1}, message, {"time": T + 1, "a": 2})
+    (reject,) = delivery.rejects
+    assert reason in reject.reason
+    assert len(reject.content) <= payloads.REJECT_BYTES
+    assert rows(delivery) == [(T, {"a": 1}), (T + 1, {"a": 2})]
+
+
+def test_a_message_at_the_limits_is_read():
+    wide = {f"c{i}": 1 for i in range(payloads.MAX_CHANNELS)}
+    assert len(rows(decode(nested(shapes.MAX_DEPTH), wide))) == 2
+
+
+def test_made_up_names_take_no_more_than_linear_memory():
+    decoder = Decoder()
+    tracemalloc.start()
+    for i in range(3_000):
+        decoder.add(encode({f"n{i}": 1, f"t{i}": "x"}), "topic", "pump", "", NOW)
+    delivery = decoder.take()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3_000**2 * 8 / 10
+    assert len(delivery.ignored) == payloads.MAX_IGNORED
+
+
+KEYS = st.sampled_from(
+    [*TIME_NAMES[:3], "date", "Time", "value", "v", "name", "fields", "tags", "fs", "values"]
+) | st.sampled_from(["a", "b", "a.b", "", "label", "samplingInterval"])
+LEAVES = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.floats(),
+    st.integers(),
+    st.sampled_from([T, T + 1, ISO, "0001-01-01", "12:00", "nan", "1e999", 10**400, [0.5] * 64]),
+    st.text(max_size=5),
+)
+DOCUMENTS = st.recursive(
+    LEAVES,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=5),
+    max_leaves=12,
+)
+OPTIONS = st.sampled_from([{}, {"time": "a", "asset_field": "a.b"}, {"timezone": "Asia/Tokyo"}])
+
+
+@settings(max_examples=500)
+@given(st.lists(DOCUMENTS | st.binary(max_size=20), max_size=4), OPTIONS)
+def test_any_input_gives_sound_batches_however_it_is_cut(messages, options):
+    together = decode(*messages, **options)
+    for batch in together.records:
+        values = batch.samples if isinstance(batch, Waveform) else batch.values
+        assert values.dtype == np.float64
+        assert values.shape[1] == len(set(batch.channels)) > 0
+        assert np.isfinite(batch.time if isinstance(batch, Waveform) else batch.times).all()
+    apart = [decode(message, **options) for message in messages]
+    assert together.rejects == [reject for part in apart for reject in part.rejects]
+    if "asset_field" not in options:  # with several assets, only each one's own order is kept
+        assert rows(together) == [row for part in apart for row in rows(part)]
+
+
+@given(st.dictionaries(st.text("abc", min_size=1), st.floats(allow_nan=False), min_size=1))
+def test_numbers_come_through_exactly(values):
+    assert rows(decode({"time": T, **values})) == [(T, values)]

@@ -1,0 +1,330 @@
+import json
+import logging
+import select
+import socket
+import threading
+import tracemalloc
+
+import pytest
+import trustme
+
+from streamsfa_connectors import subscriber
+from streamsfa_connectors.mqtt import MqttSettings, MqttSource
+from tests.mqtt.broker import HOST, Mosquitto, wait_for
+
+T = 1_790_000_000
+TOPIC = "plant/pump/data"
+
+
+def numbered(numbers, timed=True):
+    return [(TOPIC, json.dumps({"a": n, **({"time": T + n} if timed else {})})) for n in numbers]
+
+
+class Reader:
+    """Drives a source as the daemon does, and keeps what it delivers."""
+
+    def __init__(self, url, base, positions=(), avoid=(), **settings):
+        settings = MqttSettings(url=url, **{"topics": ["plant/{asset}/data"], **settings})
+        self.source = MqttSource(settings, base, "test", avoid)
+        self.positions, self.records, self.rejects = dict(positions), [], []
+        self.source.start(self.positions)
+
+    @property
+    def values(self):
+        return [value for batch in self.records for value in batch.values[:, 0].tolist()]
+
+    def until(self, condition, confirm=True):
+        def step():
+            while delivery := self.source.poll():
+                self.records += delivery.records
+                self.rejects += delivery.rejects
+                self.positions.update(delivery.positions)
+                if confirm:
+                    self.source.confirm()
+            return condition()
+
+        wait_for(step)
+        return self
+
+    def ready(self):
+        return self.until(lambda: self.source.health.ok)
+
+    def read_to(self, last, confirm=True):
+        return self.until(lambda: last in self.values, confirm).values
+
+    def told(self, words):
+        self.until(lambda: words in self.source.health.detail)
+        return not self.source.health.ok
+
+
+@pytest.fixture(params=["3.1.1", "5"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def read(tmp_path, version):
+    """Start a reader, in place of the last one and with the positions that it had stored."""
+    readers = []
+
+    def start(url, **settings):
+        if readers:
+            readers[-1].source.close()
+        positions = readers[-1].positions if readers else {}
+        readers.append(Reader(url, tmp_path, positions, version=version, **settings))
+        return readers[-1]
+
+    yield start
+    readers[-1].source.close()
+
+
+def test_messages_arrive_in_order_far_past_the_window(broker, read):
+    reader = read(broker.url).ready()
+    broker.publish(numbered(range(1500)))
+    assert reader.read_to(1499) == list(range(1500))
+    assert {batch.asset for batch in reader.records} == {"pump"}
+    assert len(reader.records) < 500
+
+
+def test_the_descriptor_turns_readable_when_there_is_work(broker, read):
+    reader = read(broker.url).ready()
+    broker.publish(numbered([0]))
+    assert select.select([reader.source.fileno()], [], [], 30)[0]
+
+
+def test_only_what_was_not_confirmed_comes_again(broker, read):
+    reader = read(broker.url).ready()
+    broker.publish(numbered(range(5)))
+    reader.read_to(4)
+    broker.publish(numbered(range(5, 10)))
+    reader.read_to(9, confirm=False)
+    again = read(broker.url)
+    assert again.read_to(9) == [5, 6, 7, 8, 9]
+    assert again.records[0].times[0] == T + 5
+
+
+def test_what_was_published_while_away_is_kept_and_marked(broker, read):
+    read(broker.url).ready().source.close()
+    broker.publish(numbered(range(1100), timed=False))
+    reader = read(broker.url)
+    assert reader.read_to(1099) == list(range(1100))
+    assert all(batch.arrival and batch.backlog for batch in reader.records)
+
+    def a_new_message_is_live():
+        number = len(reader.values)
+        broker.publish(numbered([number], timed=False))
+        reader.read_to(number)
+        return not reader.records[-1].backlog
+
+    assert any(a_new_message_is_live() for _ in range(3))
+
+
+def test_what_waited_while_the_daemon_stalled_is_marked(broker, read, monkeypatch):
+    reader = read(broker.url).ready()
+    broker.publish(numbered([0], timed=False))
+    monkeypatch.setattr(subscriber, "STALL_SECONDS", 0)
+    reader.read_to(0)
+    assert reader.records[0].backlog
+
+
+def test_equal_messages_with_no_time_all_count(broker, read):
+    reader = read(broker.url, topics=["{asset}/{channel}"]).ready()
+    broker.publish([("fan/rpm", b"7")] * 3 + [("fan/rpm", b"8")])
+    assert reader.read_to(8) == [7, 7, 7, 8]
+    assert {(b.asset, b.channels, b.backlog) for b in reader.records} == {("fan", ("rpm",), False)}
+
+
+def test_a_session_that_is_not_persistent_queues_nothing(broker, read):
+    read(broker.url, persistent=False).ready().source.close()
+    broker.publish(numbered([0]))
+    reader = read(broker.url, persistent=False).ready()
+    broker.publish(numbered([1]))
+    assert reader.read_to(1) == [1]
+
+
+@pytest.mark.parametrize("qos", [0, 1, 2])
+def test_a_retained_message_counts_once(broker, read, qos):
+    broker.publish(numbered([0], timed=False), qos, retain=True)
+    assert read(broker.url).read_to(0) == [0]
+    reader = read(broker.url).ready()
+    broker.publish(numbered([1], timed=False), qos)
+    assert reader.read_to(1) == [1]
+
+
+def test_the_broker_may_be_down_at_start_and_may_restart(broker, read):
+    broker.stop()
+    reader = read(broker.url)
+    assert reader.told("cannot connect")
+    broker.start()
+    reader.ready()
+    broker.publish(numbered(range(3)))
+    reader.read_to(2, confirm=False)
+    broker.restart()
+    reader.until(lambda: not reader.source.health.ok, confirm=False)
+    reader.source.confirm()  # too late: these ids belong to a connection that is gone
+    broker.publish(numbered([3]))
+    assert reader.read_to(3) == [0, 1, 2, 0, 1, 2, 3]
+    assert reader.source.health.reconnects == 1
+
+
+def test_a_broker_that_forgot_the_session_is_subscribed_to_again(broker, read, caplog):
+    reader = read(broker.url).ready()
+    broker.stop()
+    (broker.folder / "mosquitto.db").unlink()
+    broker.start()
+    reader.until(lambda: reader.source.health.reconnects and reader.source.health.ok)
+    broker.publish(numbered([0]))
+    assert reader.read_to(0) == [0]
+    assert "forgotten the session" in caplog.text
+
+
+def test_retries_back_off(broker, read, monkeypatch):
+    monkeypatch.setattr(subscriber, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(subscriber, "LAST_RETRY_SECONDS", 0.05)
+    broker.stop()
+    reader = read(broker.url)
+    delays = []
+    reader.until(lambda: delays.append(reader.source._subscriber._retry_seconds) or 0.05 in delays)
+    assert sorted(set(delays) - {0.01}) == [0.02, 0.04, 0.05]
+
+
+def test_a_handshake_that_hangs_does_not_hold_up_a_poll(read):
+    with socket.create_server((HOST, 0)) as silent:
+        reader = read(f"mqtts://{HOST}:{silent.getsockname()[1]}")
+        with silent.accept()[0]:
+            assert not reader.source.poll()
+            assert "mqtt-connect" in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_topic_removed_from_the_config_is_left(broker, read):
+    read(broker.url, topics=["old/{asset}", "plant/{asset}/data"]).ready().source.close()
+    broker.publish([("old/pump", b"-1"), *numbered([0])])
+    reader = read(broker.url).ready()
+    assert reader.read_to(0) == [0]
+    assert "test old/+\n" in broker.log
+    assert json.loads(reader.positions["subscriptions"]) == ["plant/+/data"]
+
+
+def test_messages_that_are_not_read_do_not_fill_the_window(broker, read):
+    reader = read(broker.url, topics=["#"], asset="all", avoid=["own/+"]).ready()
+    broker.publish([("own/output", b"-1")] * 1100 + numbered([0]))
+    assert reader.read_to(0) == [0]
+    assert reader.records[0].asset == "all"
+
+
+def test_a_bad_message_is_a_reject_and_does_not_come_again(broker, read):
+    reader = read(broker.url, topics=["#"]).ready()
+    broker.publish([(TOPIC, b"{\xff"), ("t" * 2000, b"1"), *numbered([0])])
+    assert reader.read_to(0) == [0]
+    assert [reject.content for reject in reader.rejects] == [b"{\xff", b"1"]
+    assert reader.records[0].asset == TOPIC
+    again = read(broker.url, topics=["#"]).ready()
+    broker.publish(numbered([1]))
+    assert (again.read_to(1), again.rejects) == ([1], [])
+
+
+def test_a_huge_message_is_refused_without_being_held(broker, read):
+    size = 64 << 20
+    reader = read(broker.url).ready()
+    broker.publish([(TOPIC, b" " * size), *numbered([0])])
+    tracemalloc.start()
+    reader.read_to(0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "over 4 MiB" in reader.rejects[0].reason
+    assert peak < size
+
+
+def test_a_flood_is_taken_a_little_at_a_time(broker, read):
+    reader = read(broker.url).ready()
+    broker.publish([(TOPIC, b" " * 10_000 + b"%d" % n) for n in range(100)], qos=0)
+    assert reader.read_to(99) == list(range(100))
+    assert max(len(batch.values) for batch in reader.records) <= 27
+
+
+def test_a_password_comes_from_a_file_or_the_environment_and_is_never_logged(
+    program, tmp_path, read, monkeypatch, caplog
+):
+    caplog.set_level(logging.DEBUG)
+    with Mosquitto(program("mosquitto"), tmp_path, users={"edge": "s3cret"}) as broker:
+        (tmp_path / "password").write_text("s3cret\n")
+        read(broker.url, username="edge", password_file="password").ready()
+        monkeypatch.setenv("PASSWORD", "s3cret")
+        read(broker.url, username="edge", password_env="PASSWORD").ready()
+        monkeypatch.setenv("PASSWORD", "s3cret?")
+        assert read(broker.url, username="edge", password_env="PASSWORD").told("Not authorized")
+    assert "Not authorized" in caplog.text
+    assert "s3cret" not in caplog.text
+
+
+def test_a_refused_subscription_is_reported(program, tmp_path, read):
+    with Mosquitto(program("mosquitto"), tmp_path, readable="plant/#") as broker:
+        reader = read(broker.url, topics=["plant/{asset}/data", "secret/{asset}"])
+        assert reader.told("refused secret/+")
+        broker.publish(numbered([0]))
+        assert reader.read_to(0) == [0]
+
+
+def test_a_broker_that_grants_only_qos_0_is_reported(program, tmp_path, read, caplog):
+    with Mosquitto(program("mosquitto"), tmp_path, "max_qos 0") as broker:
+        read(broker.url).ready()
+    assert "only QoS 0" in caplog.text
+
+
+@pytest.fixture
+def tls_broker(program, tmp_path):
+    """Start a broker that has a certificate for `name`, and asks its clients for theirs."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    client = authority.issue_cert("edge")
+    client.cert_chain_pems[0].write_to_path(tmp_path / "edge.pem")
+    client.private_key_pem.write_to_path(tmp_path / "edge.key")
+
+    def start(name):
+        pem = tmp_path / "broker.pem"
+        authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(pem)
+        lines = [f"cafile {tmp_path}/ca.pem", f"certfile {pem}", f"keyfile {pem}"]
+        return Mosquitto(program("mosquitto"), tmp_path, tls=[*lines, "require_certificate true"])
+
+    return start
+
+
+IDENTITY = {"cert_file": "edge.pem", "key_file": "edge.key"}
+
+
+def test_tls_works_with_certificates_on_both_sides(tls_broker, read):
+    with tls_broker(HOST) as broker:
+        reader = read(broker.tls_url, ca_file="ca.pem", **IDENTITY).ready()
+        broker.publish([*numbered(range(500)), (TOPIC, b" " * 100_000 + b"500")])
+        assert reader.read_to(500) == list(range(501))
+        assert read(broker.tls_url, **IDENTITY).told("certificate verify failed")
+        assert read(broker.tls_url, ca_file="ca.pem").told("certificate")
+
+
+def test_tls_refuses_a_certificate_for_another_name(tls_broker, read):
+    with tls_broker("other.invalid") as broker:
+        assert read(broker.tls_url, ca_file="ca.pem", **IDENTITY).told("mismatch")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"url": f"mqtt://edge:s3cret@{HOST}"}, "must not hold credentials"),
+        ({"url": f"{HOST}:1883"}, "must look like mqtt://"),
+        ({"url": f"mqtt://{HOST}:port"}, "Port"),
+        ({"password": "s3cret"}, "password"),
+        ({"password_env": "PASSWORD"}, "needs a username"),
+        ({"username": "edge", "password_env": "s3cret"}, "password_env names is not set"),
+        ({"ca_file": "ca.pem"}, "only with TLS"),
+        ({"url": f"mqtts://{HOST}", "ca_file": "none.pem"}, "none.pem"),
+        ({"url": f"mqtts://{HOST}", "cert_file": "none.pem"}, "none.pem"),
+        ({"topics": ["a/{channel}"]}, "names no asset"),
+        ({"topics": "a/#/b"}, "must come last"),
+        ({"timezone": "Mars"}, "unknown time zone"),
+    ],
+)
+def test_bad_settings_are_refused_without_showing_a_secret(tmp_path, settings, words):
+    with pytest.raises(ValueError, match=words) as error:
+        settings = MqttSettings(**{"url": f"mqtt://{HOST}", "topics": ["a"], **settings})
+        MqttSource(settings, tmp_path, "test")
+    assert "s3cret" not in str(error.value)

@@ -1,0 +1,39 @@
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamsfa_connectors.topics import TopicPattern, as_level
+
+
+@pytest.mark.parametrize(
+    ("pattern", "topic", "names"),
+    [
+        ("plant/{asset}/data", "plant/pump 1/data", ("pump 1", "")),
+        ("plant/{asset}/data", "plant/a/b/data", None),
+        ("plant/{asset}/data", "plant//data", None),
+        ("{asset}/+/{channel}/state", "fan/sensor/rpm/state", ("fan", "rpm")),
+        ("tele/plug.{asset}/#", "tele/plug.7/a/b", ("7", "")),
+        ("tele/plug.{asset}/#", "tele/plug.7", ("7", "")),
+        ("tele/plug.{asset}/#", "tele/plugs7", None),
+        ("$share/group/{asset}", "pump", ("pump", "")),
+        ("#", "a/b", ("", "")),
+    ],
+)
+def test_a_pattern_finds_the_names_in_a_topic(pattern, topic, names):
+    assert TopicPattern(pattern).match(topic) == names
+
+
+@pytest.mark.parametrize("pattern", ["", "a/#/b", "a/b+", "a/{device}", "a/{asset", "a\0"])
+def test_a_bad_pattern_is_named(pattern):
+    with pytest.raises(ValueError, match="topic '"):
+        TopicPattern(pattern)
+
+
+@given(st.text())
+def test_any_name_makes_one_level_that_gives_it_back(name):
+    level = as_level(name)
+    assert level.isprintable()
+    assert not set(level) & set("/+#")
+    assert unquote(level) == name
