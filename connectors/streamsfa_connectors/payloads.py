@@ -181,8 +181,8 @@ def _parse(payload: bytes) -> Any:
 
 def _merge(rows: list[Row]) -> list[Row]:
     """Put a message's rows in time order, and join those that describe the same instant."""
-    rows = [row for row in rows if row.values or row.waves]
     newest = max((row.time for row in rows if row.time is not None), default=None)
+    rows = [row for row in rows if row.values or row.waves]
     for row in rows:
         row.time = newest if row.time is None else row.time
     merged: list[Row] = []

@@ -93,6 +93,7 @@ class Subscriber:
         if self._backlog.needs_probe and client.is_connected() and not self._unacknowledged:
             client.unsubscribe(_PROBE)
             self._backlog.probe_sent()
+        client.loop_write()  # what callbacks have queued
         client.flush()
 
     def _dial(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -85,10 +85,8 @@ class WebhookSink:
 class _NoRedirects(HTTPRedirectHandler):
     """Following one would turn the POST into an empty GET, and hand the token to another host."""
 
-    def http_error_302(self, *response: object) -> None:
+    def redirect_request(self, *response: Any, **more: Any) -> None:
         return None
-
-    http_error_301 = http_error_303 = http_error_307 = http_error_308 = http_error_302
 
 
 def _is_one_word(text: str) -> bool:
