@@ -1,1 +1,1 @@
-"""Records in, readings out, for any number of assets. No I/O and no clock."""
+"""Records to assets to rows to readings, with no I/O. `fleet.Fleet` is the way in."""

@@ -47,3 +47,7 @@ class Output:
     rejects: list[Reject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the log; each is said once
     dropped: dict[str, int] = field(default_factory=dict)  # rows: "late", "repeated", "refused"
+
+    def drop(self, cause: str, rows: int) -> None:
+        """Count rows that gave no reading."""
+        self.dropped[cause] = self.dropped.get(cause, 0) + rows
