@@ -7,6 +7,7 @@ import numpy as np
 
 from streamsfa.fleet import waves
 from streamsfa.fleet.episodes import Episodes
+from streamsfa.fleet.fields import matches
 from streamsfa.fleet.output import Event, Output
 from streamsfa.fleet.rows import Block, Rows
 from streamsfa.fleet.settings import AssetSettings
@@ -22,7 +23,6 @@ def new_monitor(settings: AssetSettings) -> Monitor:
         sensitivity=settings.sensitivity,
         idle=settings.idle,
         n_components=settings.n_components,
-        keep=settings.include,
     )
 
 
@@ -73,6 +73,8 @@ class Asset:
 
     def _score(self, blocks: Iterable[Block], output: Output) -> None:
         for block in blocks:
+            if self.settings.include and not self.episodes.learned:  # patterns, as names
+                self.monitor.keep = [n for n in block.channels if matches(n, self.settings.include)]
             readings = self.monitor.update_many(block.values, block.times, inputs=block.channels)
             if self.earlier:
                 readings.table[:, r.SEQ] += self.earlier

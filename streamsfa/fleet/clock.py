@@ -78,7 +78,9 @@ def _judge(
             slot, blank = slots[column], np.isnan(values[row, column])
             if not blank:
                 mark += _mix(bits[row, column] + names[column])
-            if slot >= 0 and not (blank and partial) and (lead < 0 or clocks[slot, LAST] > last):
+            if slot < 0 or (blank and partial):
+                continue
+            if lead < 0 or (clocks[slot, LAST], slot) > (last, lead):
                 lead, last = slot, clocks[slot, LAST]
 
         verdict = NEW
