@@ -5,20 +5,18 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamsfa.core import archive
+from streamsfa.fleet.encode import iso_time
+from streamsfa.fleet.fleet import Fleet
 from streamsfa.fleet.output import Event, Output
 from streamsfa.monitor.monitor import Monitor
 from streamsfa.monitor.readings import LEARNING, Reading
 from streamsfa.report import files, views
 from streamsfa.report.views import Json
 from streamsfa.service.rollup import BACKLOG_BYTES, SENSOR, Backlog, Rollup
-
-if TYPE_CHECKING:
-    from streamsfa.fleet.fleet import Fleet
 
 MOST_POINTS = 4096  # a chart stays quick, and still has detail to zoom into
 LEAST_POINTS = 32  # for each asset of a huge fleet
@@ -85,7 +83,7 @@ class Report:
         if self._backlog_bytes > BACKLOG_BYTES:
             self._roll_up()
 
-    def write(self, path: str | Path, fleet: "Fleet") -> None:
+    def write(self, path: str | Path, fleet: Fleet) -> None:
         """Write the page. `fleet` is the one whose outputs were added."""
         import jinja2  # here, since the daemon imports this package for its charts
 
@@ -124,7 +122,7 @@ class Report:
             asset = self._assets[name]
             asset.points = Rollup.joined([asset.points, points]).thinned(most)
 
-    def _data(self, fleet: "Fleet") -> Iterator[tuple[str, Json]]:
+    def _data(self, fleet: Fleet) -> Iterator[tuple[str, Json]]:
         def need(name: str) -> tuple[int, float]:
             last = self._assets[name].last
             worn = last.wear / last.wear_limit if last.wear and last.wear_limit else 0.0
@@ -137,7 +135,10 @@ class Report:
             summaries.append(
                 {"name": name, "progress": monitor.progress, **_summary(asset, points)}
             )
-            yield f"asset-{index}", _detail(asset, points, monitor)
+            yield (
+                f"asset-{index}",
+                {**_detail(asset, points, monitor), "ignored": fleet.ignored(name)},
+            )
         yield "report", {"assets": summaries}
 
 
@@ -146,7 +147,7 @@ def _summary(asset: _Asset, points: Rollup) -> Json:
     shown = ("seq", "status", "wear", "wear_limit", "contributors", "sensor_faults")
     return {
         **{key: asset.last[key] for key in shown},
-        "time": views.iso(asset.last.time),
+        "time": iso_time(asset.last.time),
         "condition": asset.condition,
         "trend": views.trend(points),
         "alarms": asset.tally["alarm_start"],
@@ -161,12 +162,11 @@ def _detail(asset: _Asset, points: Rollup, monitor: Monitor) -> Json:
     return {
         **asset.story.view(),
         "episode_count": asset.tally["alarm_start"] + asset.tally["drift_start"],
-        "first": {"time": views.iso(points.start[0]), "seq": int(points.seq[0])},
+        "first": {"time": iso_time(points.start[0]), "seq": int(points.seq[0])},
         "peak_score": float(np.fmax.reduce(points.with_columns(("score",)).high[:, 0])),
         "history": views.history(points),
         "model": _model(monitor, points) if monitor.progress == 1 else None,
         "notes": monitor.notes,
-        "ignored": monitor.ignored,
     }
 
 

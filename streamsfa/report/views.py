@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from streamsfa.fleet.encode import iso_time, iso_times
 from streamsfa.fleet.output import Event
 from streamsfa.service.rollup import FLAGS, SENSOR, Rollup
 
@@ -15,13 +16,6 @@ Json = dict[str, Any]
 
 DIGITS = 7  # all that a roll-up's float32 holds
 TREND_POINTS = 64  # a sparkline is about twice as many pixels wide
-_STARTS = {"alarm_start": "alarm", "drift_start": "drift"}
-_ENDS = {
-    "alarm_end": ("alarm",),
-    "new_normal": ("alarm",),
-    "drift_end": ("drift",),
-    "rebaselined": ("alarm", "drift"),
-}
 
 
 def encode(view: Json) -> bytes:
@@ -29,13 +23,10 @@ def encode(view: Json) -> bytes:
     return to_json(view, inf_nan_mode="null")
 
 
-def iso(times: Any) -> Any:
-    """Return a time, or a list for an array of them, as ISO 8601 text. None where one is absent."""
-    seconds = np.asarray(times, np.float64)
-    if np.isnan(seconds).any():
+def _iso(times: NDArray[np.float64]) -> list[str] | None:
+    if np.isnan(times).any():
         return None
-    moments = np.rint(seconds * 1000).astype("datetime64[ms]")
-    return np.datetime_as_string(moments, timezone="UTC").tolist()
+    return [text.decode() for text in iso_times(times)] if len(times) else []
 
 
 def rounded(values: NDArray[Any]) -> Any:
@@ -66,8 +57,8 @@ def history(points: Rollup, wanted: Collection[str] = ()) -> Json:
     names = [name for name in sensors(points) if not wanted or name in wanted]
     return {
         "seq": points.seq.tolist(),
-        "start": iso(points.start),
-        "end": None if np.array_equal(points.start, points.end) else iso(points.end),
+        "start": _iso(points.start),
+        "end": None if np.array_equal(points.start, points.end) else _iso(points.end),
         "flags": {
             flag: np.flatnonzero(points.flags >> bit & 1).tolist() for bit, flag in enumerate(FLAGS)
         },
@@ -86,7 +77,7 @@ def trend(points: Rollup) -> list[float]:
 
 def moment(event: Event) -> Json:
     """Return when an event happened."""
-    return {"time": iso(event.time), "seq": event.seq}
+    return {"time": iso_time(event.time), "seq": event.seq}
 
 
 class Story:
@@ -101,20 +92,23 @@ class Story:
 
     def add(self, event: Event) -> None:
         """Take in the next event."""
-        if kind := _STARTS.get(event.kind):
+        kind, _, edge = event.kind.partition("_")
+        if edge == "start":
             self.open[kind] = {
                 "kind": kind,
                 "start": moment(event),
                 "end": None,
-                "ended_by": None,
+                "adopted": False,
                 "contributors": event.contributors,
             }
             self.episodes.append(self.open[kind])
-        elif event.kind not in ("alarm_end", "drift_end"):
+        elif edge != "end":
             self.log.append(event)
-        for kind in _ENDS.get(event.kind, ()):
-            if kind in self.open:
-                self.open.pop(kind).update(end=moment(event), ended_by=event.kind)
+        elif episode := self.open.pop(kind, None):  # its start may be older than the history
+            episode["end"] = moment(event)
+            episode["contributors"] = event.contributors or episode["contributors"]
+        if event.kind == "new_normal" and "alarm" in self.open:
+            self.open["alarm"]["adopted"] = True
 
     def view(self) -> Json:
         """Return the episodes and the log."""

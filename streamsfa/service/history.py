@@ -29,8 +29,10 @@ _NO_ROW = 0.0, math.nan  # its `seq` and time
 
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE pieces (asset TEXT, last_seq INTEGER, last_time REAL, points INTEGER, data BLOB);
-CREATE INDEX pieces_in_order ON pieces (asset, last_seq, last_time, points);
+CREATE TABLE pieces (
+    asset TEXT, last_seq INTEGER, last_time REAL, max_time REAL, points INTEGER, data BLOB
+);
+CREATE INDEX pieces_in_order ON pieces (asset, last_seq, max_time, points);
 CREATE TABLE events (asset TEXT, kind TEXT, seq INTEGER, json TEXT);
 CREATE INDEX events_by_kind ON events (asset, kind, seq);
 PRAGMA user_version = {FORMAT};
@@ -132,7 +134,7 @@ class History:
     def between(self, asset: str, start: float = -math.inf, end: float = math.inf) -> Rollup:
         """Return the points between two places (see `newest`)."""
         timed = self.timed(asset)
-        place = "last_time" if timed else "last_seq"
+        place = "max_time" if timed else "last_seq"
         with self._database():
             query = f"SELECT data FROM pieces WHERE asset = ? AND {place} >= ? ORDER BY last_seq"
             stored = self._db.execute(query, (asset, start)).fetchall()
@@ -172,8 +174,8 @@ class History:
             piece = Rollup.joined([*parts, piece]).faded(DETAIL)
             self._db.execute(f"DELETE {those}", key)
         self._db.execute(
-            "INSERT INTO pieces VALUES (?, ?, ?, ?, ?)",
-            (asset, *self._newest[asset], len(piece), piece.to_bytes()),
+            "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)",
+            (asset, *self._newest[asset], np.fmax.reduce(piece.end), len(piece), piece.to_bytes()),
         )
 
     @contextmanager

@@ -17,6 +17,7 @@ from streamsfa.monitor.readings import STATUSES, WILD, Readings
 FLAGS = (*STATUSES, "wild")  # the bits of `Rollup.flags`, lowest first
 SENSOR = "sensor:"  # starts the name of a sensor's column, which may itself be called "score"
 BACKLOG_BYTES = 8 << 20  # what all assets' backlogs may hold before they are rolled up
+GAP_SHARE = 0.4  # of a run's time: a leap and the leap back both pass it, and no third gap can
 _MEASURES = ("score", "wear", "wear_limit")
 _KIND = "roll-up"
 
@@ -102,16 +103,17 @@ class Rollup:
         return self._merged(self.seq >> shift << shift)
 
     def _merged(self, run: NDArray[np.int64]) -> Self:
-        """Make one point of each run of equal values, or two if most of its time is one gap.
+        """Make one point of each run of equal values, and split it at each large gap in time.
 
-        Without that split, a peak just after a stop would be drawn as if it came before it.
+        Otherwise a peak just after a stop would be drawn before it, and a row with a wild time
+        would drag its neighbours away.
         """
         opens = np.ones(len(self), bool)
         np.not_equal(run[1:], run[:-1], out=opens[1:])
         gap = np.where(opens, 0.0, np.abs(self.start - np.roll(self.end, 1)))
         first = np.flatnonzero(opens)
         duration = np.add.reduceat(gap + (self.end - self.start), first)
-        opens |= gap > np.repeat(duration / 2, np.diff(first, append=len(self)))
+        opens |= gap > np.repeat(GAP_SHARE * duration, np.diff(first, append=len(self)))
         first = np.flatnonzero(opens)
         if len(first) == len(self):
             return self

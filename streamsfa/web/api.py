@@ -19,6 +19,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from streamsfa.fleet.encode import iso_time
 from streamsfa.report import views
 from streamsfa.report.views import Json
 from streamsfa.service.overview import AssetState, Overview
@@ -66,7 +67,7 @@ class Api:
             if search in state.name.casefold() and condition == (wanted or condition)
         ]
         page = heapq.nsmallest(int(_size(request, "limit", PAGE)), matching, ranking.rank)
-        letters = [{**asdict(dead), "time": views.iso(dead.time)} for dead in overview.dead_letters]
+        letters = [{**asdict(dead), "time": iso_time(dead.time)} for dead in overview.dead_letters]
         return _answer(
             **_engine(overview),
             total=len(overview.assets),
@@ -100,18 +101,15 @@ class Api:
 
     async def history(self, request: Request) -> Response:
         name, history = _named(request, self._daemon.overview()).name, self._daemon.history
-        end = _place(request, "end", math.inf)
-        reach = min(end, history.newest(name)) - _size(request, "span", math.inf)
-        points = history.between(name, _place(request, "start", reach), end).thinned(POINTS)
+        span = _size(request, "span", math.inf)
+        end = _place(request, "end", history.newest(name) if span < math.inf else span)
+        start = _place(request, "start", end - span if span < math.inf else -span)
+        points = history.between(name, start, end).thinned(POINTS)
         return _answer(**views.history(points, request.query_params.getlist("sensor")))
 
     async def submit(self, command: Literal["ack", "rebaseline"], request: Request) -> Response:
         name = _named(request, self._daemon.overview()).name
-        try:
-            await asyncio.to_thread(self._daemon.submit, command, name)
-        except ValueError as refusal:
-            raise HTTPException(409, str(refusal)) from None
-        return _answer(asset=name, command=command)
+        return _answer(message=await asyncio.to_thread(self._daemon.submit, command, name))
 
     async def metrics(self, request: Request) -> Response:
         text = metrics.exposition(self._daemon.overview())
@@ -131,8 +129,8 @@ class Api:
             "condition": ranking.condition(state),
             "needs_attention": ranking.needs_attention(state),
             "acknowledged": state.acknowledged,
-            "time": views.iso(state.time),
-            "last_seen": views.iso(state.last_seen),
+            "time": iso_time(state.time),
+            "last_seen": iso_time(state.last_seen),
             "last_alarm": alarm and views.moment(alarm),
             "contributors": state.contributors,
             "sensor_faults": state.sensor_faults,
@@ -154,7 +152,7 @@ class Api:
 
 def _engine(overview: Overview) -> Json:
     stuck = overview.since_turn > STUCK_AFTER
-    return {"now": views.iso(time.time()), "stuck": stuck, "paused": overview.paused}
+    return {"now": iso_time(time.time()), "stuck": stuck, "paused": overview.paused}
 
 
 def _answer(**fields: object) -> Response:

@@ -41,7 +41,7 @@ def test_thinning_keeps_each_runs_extremes_however_the_rows_were_cut(batches, po
         parts = [Rollup.joined([*parts, Rollup.of(made(first, rows).readings)]).thinned(points)]
         first += rows
     (thin,) = parts
-    assert len(thin) <= 2 * (points + 1)
+    assert len(thin) <= 3 * (points + 1)
     np.testing.assert_array_equal(thin.seq, whole.thinned(points).seq)
     runs = np.split(column(whole, "sensor:a"), thin.seq[1:] - 1)
     assert column(thin, "sensor:a").tolist() == [run.max() for run in runs]
@@ -116,13 +116,20 @@ def test_an_asset_with_no_times_is_placed_by_row(history):
     assert history.between("pump", 2901, 2950).seq.tolist() == list(range(2901, 2951))
 
 
-def test_a_clock_far_in_the_future_thins_nothing(history):
+@pytest.mark.parametrize("wild", [0.0, 4e9])
+def test_a_wild_time_hides_and_moves_no_other_row(history, wild):
     feed(history, 200, 10)
-    feed_more = [made(201, 1, time=4e9), *(made(seq, 1) for seq in range(202, 250))]
-    for output in feed_more:
-        history.add(output)
-        history.flush()
-    assert len(history.between("pump")) == 249
+    time = EPOCH + 60 * np.arange(201.0, 211)
+    time[-1] = wild
+    history.add(made(201, 10, time=time))
+    history.flush()
+    history.add(made(211, 10))
+    assert len(history.between("pump", EPOCH, history.newest("pump"))) == 219
+    history.add(made(221, 50_000))
+    history.flush()
+    points = history.between("pump")
+    assert points.seq[(points.start == wild) | (points.end == wild)].tolist() == [210]
+    assert (points.end - points.start).max() < 86_400
 
 
 def test_sensors_that_change_keep_their_own_values(history):

@@ -180,15 +180,14 @@ function table(kind, titles, rows) {
 /** Alarms and drifts. Each start is a button, whose action "episode" has the index as its value. */
 function episodeCard(episodes, ongoing, note) {
   if (!episodes.length) return card("Episodes", h("p.hint", "No alarm and no drift."));
-  const endings = { new_normal: ", then taken as normal", rebaselined: ", until re-baselined" };
-  const rows = episodes.map(({ kind, start, end, ended_by, contributors }, index) => [
+  const rows = episodes.map(({ kind, start, end, adopted, contributors }, index) => [
     kind === "alarm" ? pill("alarmed", "Alarm") : pill("drifting", "Drift"),
     button(moment(start), "episode", {
       class: "link",
       "data-value": index,
       title: "Show on the charts",
     }),
-    end ? lasted(start, end) + (endings[ended_by] ?? "") : ongoing,
+    end ? lasted(start, end) + (adopted ? ", then taken as normal" : "") : ongoing,
     h("span.why", sentence(contributors.map(contributorWords), 3)),
   ]);
   return card(

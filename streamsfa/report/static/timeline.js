@@ -3,6 +3,7 @@
 
 const GAP_STEPS = 10; // a line breaks where rows are this many usual steps apart
 const GAP_SHARE = 0.005; // and the gap is wide enough to see
+const WRONG_CLOCK = 5 * 365 * 86400; // seconds; one reset to 1970 leaps further, and no stop does
 
 /** The points of a history, placed on an axis. Each spans the rows that were rolled up into it. */
 class Timeline {
@@ -12,12 +13,22 @@ class Timeline {
     const place = (times) => history.seq.map((seq, i) => this.clock.place(times?.[i], seq));
     this.first = place(history.start);
     this.last = place(history.end ?? history.start);
-    this.range = range ?? [this.first[0] ?? 0, this.last.at(-1) ?? 1];
+    this.range = range ?? this.mainStretch();
     this.x = this.first.map((first, i) => this.clock.toAxis((first + this.last[i]) / 2));
     const steps = this.first.slice(1).map((first, i) => first - this.last[i]);
     const usual = steps.toSorted((a, b) => a - b)[steps.length >> 1];
     const gap = Math.max(GAP_STEPS * usual, GAP_SHARE * (this.range[1] - this.range[0]));
     this.breaks = [false, ...steps.map((step) => this.clock.kind !== "row" && step > gap)];
+  }
+
+  /** The span of the points, less any that a wrong clock put years away. */
+  mainStretch() {
+    let [start, best] = [0, [0, 0]];
+    this.first.forEach((first, i) => {
+      if (first - this.last[i - 1] > WRONG_CLOCK) start = i;
+      if (i - start >= best[1] - best[0]) best = [start, i];
+    });
+    return [this.first[best[0]] ?? 0, this.last[best[1]] ?? 1];
   }
 
   /** The unbroken runs of points that pass a test, each as a list of indices. */
