@@ -24,11 +24,19 @@ _UINT32 = struct.Struct("<I")
 def pack(kind: str, fields: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:
     """Serialise JSON-ready `fields` and numeric `arrays` as a saved `kind`, such as "SFA"."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    header = json.dumps({"version": VERSION, "kind": kind, "fields": fields, "arrays": layout})
+    header = json.dumps(
+        {"version": VERSION, "kind": kind, "fields": fields, "arrays": layout}, default=_plain
+    )
     body = b"".join(
         [_UINT32.pack(len(header)), header.encode(), *(a.tobytes() for a in arrays.values())]
     )
     return MAGIC + _UINT32.pack(zlib.crc32(body)) + body
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise ValueError(f"cannot save {value!r:.60}; name channels with text or numbers")
 
 
 def unpack(kind: str, data: bytes) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:

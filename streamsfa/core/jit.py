@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,7 +22,18 @@ def _announce_compiling() -> None:
     logging.getLogger("streamsfa").info("compiling kernels; later starts use the cache")
 
 
+@functools.cache
+def _stamp(folder: Path) -> list[tuple[float, int]]:
+    stats = [path.stat() for path in sorted(folder.glob("*.py"))]
+    return [(stat.st_mtime, stat.st_size) for stat in stats]
+
+
 class _ForgivingCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba watches the kernel's own file only, but subkernels and constants lie beside it.
+        self._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename).parent)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             compiled = super().load_overload(sig, target_context)
@@ -39,11 +51,7 @@ class _ForgivingCache(FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it where a folder is writable.
-
-    Numba notices edits to this function's own file only. After editing a `subkernel` in another
-    file, delete the `*.nbi` files.
-    """
+    """Compile a function that Python calls, and cache it where a folder is writable."""
     compiled = _compile(function, nogil=True)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # raised when no folder is writable
