@@ -38,7 +38,7 @@ def find_config(given: Path | None) -> Path:
     return here[0] if here else SYSTEM_CONFIG
 
 
-def find_state(config: Path | None) -> Path:
+def find_state(config: Path) -> Path:
     """Return a config's state folder. A fault elsewhere in the config does not matter."""
-    path = find_config(config).absolute()
-    return path.parent / Path(str(read_toml(path).get("state_dir", DEFAULT_STATE_DIR))).expanduser()
+    written = str(read_toml(config).get("state_dir", DEFAULT_STATE_DIR))
+    return config.absolute().parent / Path(written).expanduser()

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from streamsfa.monitor.readings import Contributor
 from streamsfa_connectors.records import Health
 
+DEAD_LETTERS_SHOWN = 20
+
 
 @dataclass(frozen=True, slots=True)
 class AssetState:
@@ -22,6 +24,7 @@ class AssetState:
     seq: int = 0
     time: float | None = None  # of the last reading, by the asset's own clock
     last_seen: float | None = None  # when its last input came, by the daemon's clock
+    pause: float = 0.0  # the longest recent wait for its input, in seconds
     silent: bool = False
     acknowledged: bool = False  # someone has seen the present alarm, drift, fault or silence
     episode: int | None = None  # the alarm episode that is open
@@ -29,6 +32,10 @@ class AssetState:
     sensor_faults: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     ignored: dict[str, str] = field(default_factory=dict)  # channel -> why it is left out
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.status in ("alarm", "drifting") or self.silent or bool(self.sensor_faults)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,3 +84,24 @@ class Overview:
     counters: Counters = field(default_factory=Counters)
     since_turn: float = 0.0  # seconds since the loop last turned; under 2 unless it is compiling
     paused: bool = False  # input is held back, because a sink's outbox is full
+
+
+def spoken(seconds: float) -> str:
+    """Return a length of time as a person would say it.
+
+    >>> spoken(42), spoken(600), spoken(1e6)
+    ('42 s', '10 min', '12 days')
+    """
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(0.0, seconds):.0f} s"
+
+
+def printable(text: str) -> str:
+    r"""Return users' text as one line that cannot steer a terminal.
+
+    >>> print(printable("pump\n\x1b[2J °C"))
+    pump\n\x1b[2J °C
+    """
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -66,6 +66,17 @@ class JsonlSettings(BaseModel):
     max_mb: float = Field(1000, gt=0)  # over two million readings
     keep: int = Field(3, ge=1, le=1000)  # rotated files
 
+    def place(self, base: Path) -> Path | None:
+        """Return where the lines go, or None for standard output."""
+        return None if self.path == "-" else base / Path(self.path).expanduser()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
 
 class WebSettings(BaseModel):
     """`[web]`: where the dashboard listens."""
@@ -95,10 +106,7 @@ class WebSettings(BaseModel):
 
     @property
     def loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
     @property
     def token(self) -> str | None:

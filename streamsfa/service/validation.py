@@ -47,7 +47,7 @@ class Faults:
         try:
             return model.model_validate(table)
         except ValidationError as error:
-            faults = {}  # by key, since each choice of a union fails by itself
+            faults: dict[str, str] = {}  # by key, since each choice of a union fails by itself
             for details in error.errors():
                 key, fault = self._describe(model, details)
                 faults.setdefault(key, " ".join(filter(None, [where, key])) + f": {fault}")

@@ -1,0 +1,19 @@
+"""`streamsfa check`"""
+
+from pathlib import Path
+
+import click
+
+from streamsfa.cli.status import config_parameters
+
+
+@click.command()
+@config_parameters
+def command(config: Path) -> None:
+    """Check CONFIG, its secrets and certificates, and that it fits the stored models."""
+    from streamsfa.service.config import load
+
+    settings = load(config)
+    from streamsfa.service.check import check
+
+    click.echo("\n  ".join([f"{config} is ok:", *check(settings)]))

@@ -1,0 +1,268 @@
+"""The daemon: one loop that journals input, scores it and hands the results on."""
+
+import contextlib
+import logging
+import socket
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from streamsfa.service import control, wiring
+from streamsfa.service.config import Config
+from streamsfa.service.history import History
+from streamsfa.service.intake import Intake
+from streamsfa.service.journal import Control, Journal
+from streamsfa.service.logbook import Logbook
+from streamsfa.service.outbox import Outbox
+from streamsfa.service.outlets import Outlets
+from streamsfa.service.overview import DEAD_LETTERS_SHOWN, Counters, Overview
+from streamsfa.service.pipeline import Pipeline
+from streamsfa.service.requests import Command, Request
+from streamsfa.service.settings import JsonlSettings
+from streamsfa.service.signals import Systemd
+from streamsfa.service.sinks.jsonl import JsonlFile
+from streamsfa.service.store import Store
+from streamsfa.service.timeouts import LOOK_SECONDS, Timeouts
+
+log = logging.getLogger(__name__)
+
+LULL_SECONDS = 0.005  # with no input for this long, what waits is scored
+SPAN_SECONDS = 1.0  # and under steady input, at least this often
+WORK_SECONDS = 0.001  # of scoring or saving, between two looks at the sources
+REQUEST_SECONDS = 60.0  # room for compiling the kernels on a small box
+DRAIN_SECONDS = 5.0  # that a slow sink may delay a stop
+
+
+class Daemon:
+    """Making one locks the state folder and replays its journal. `run` ends by closing it.
+
+    `stop`, `overview`, `submit` and `history` are for other threads too.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._stopping = self._paused = False
+        self._failure: Exception | None = None
+        self._requests: deque[Request] = deque()  # not yet in the journal
+        self._asked: list[Request] = []  # in the journal, and not yet answered
+        self._work: Iterator[None] | None = None
+        self._lag = 0.0
+        self._systemd = Systemd()
+        self._logbook = Logbook()
+        self._history: History | None = None
+        with contextlib.ExitStack() as opened:
+            self._open(config, opened)
+            self._opened = opened.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping = True
+        self._opened.close()
+
+    @property
+    def history(self) -> History:
+        if self._history is None:
+            raise ValueError("a history is kept only when the config has a [web] table")
+        return self._history
+
+    def run(self) -> None:
+        """Work until `stop` is called or every source has finished."""
+        with self:
+            self._intake.start()
+            self._systemd.notify("READY=1")
+            while not self._stopping and not self._intake.finished:
+                self._turn()
+            self._systemd.notify("STOPPING=1")
+            self._wind_down()
+
+    def stop(self) -> None:
+        """Ask `run` to end. A signal handler may call this."""
+        self._stopping = True
+        self._wake()
+
+    def overview(self) -> Overview:
+        sources, sinks = self._intake.states, self._outlets.states
+        counters = Counters(
+            rows=self._outlets.rows,
+            drops=dict(self._logbook.drops),
+            reconnects=sum(source.health.reconnects for source in sources),
+            lag=self._lag,
+            outbox=sum(sink.waiting for sink in sinks),
+        )
+        return Overview(
+            assets=list(self._pipeline.scorer.states.values()),
+            sources=sources,
+            sinks=sinks,
+            dead_letters=self._store.dead_letters(DEAD_LETTERS_SHOWN),
+            dead_letter_count=self._store.dead_letter_count(),
+            counters=counters,
+            since_turn=time.monotonic() - self._turned,
+            paused=self._paused,
+        )
+
+    def submit(self, command: Command, asset: str) -> str:
+        """Carry out a command on an asset, or on all ("*"), and say what it did."""
+        request = Request(command, asset)
+        self._requests.append(request)
+        if self._stopping:
+            raise OSError("the daemon is stopping; try again in a moment")
+        self._wake()
+        try:
+            return request.answer.result(REQUEST_SECONDS)
+        except TimeoutError:
+            raise OSError("the daemon is busy, and will carry this out when it can") from None
+
+    def _open(self, config: Config, opened: contextlib.ExitStack) -> None:
+        wiring.check_monitors(config)
+        opened.enter_context(control.lock(config.state_dir))
+        self._sleeper, self._waker = map(opened.enter_context, socket.socketpair())
+        self._store = store = Store(config.state_dir)
+        opened.callback(store.close)
+        sources = {
+            slot: (
+                wiring.address(settings),
+                wiring.make_source(config, settings, wiring.client_id(store, slot)),
+            )
+            for slot, settings in wiring.assign_slots(store, "source", config.source).items()
+        }
+        files, outboxes = [], []
+        for slot, settings in wiring.assign_slots(store, "sink", config.sink).items():
+            sink = wiring.make_sink(config, settings, wiring.client_id(store, slot))
+            if isinstance(sink, Path):
+                assert isinstance(settings, JsonlSettings)
+                files.append(JsonlFile(store, slot, sink, settings))
+                opened.callback(files[-1].close)
+            else:
+                outboxes.append(Outbox(store, slot, sink, self._fail))
+                opened.callback(outboxes[-1].close, DRAIN_SECONDS)
+        if config.web:
+            self._history = opened.enter_context(contextlib.closing(History(config.state_dir)))
+        journal = Journal(store)
+        self._outlets = Outlets(store, self._logbook, files, outboxes, self._history)
+        self._pipeline = Pipeline(store, journal, self._outlets, config.monitor)
+        self._intake = Intake(store, journal, self._logbook, sources)
+        opened.callback(self._intake.close)
+        self._turned = time.monotonic()
+        self._timeouts = Timeouts(self._pipeline.scorer, self._turned)
+        opened.callback(self._turn_away)
+        opened.enter_context(control.serve(config.state_dir, self._answer))
+        known = len(self._pipeline.scorer.states)
+        log.info("state in %s: %s", config.state_dir, f"{known} assets" if known else "new")
+
+    def _turn(self) -> None:
+        now = self._turned = time.monotonic()
+        intake = self._intake
+        self._systemd.feed_watchdog(now)
+        self._logbook.turn_page(now)
+        self._heed_outboxes(now)
+        if not self._paused and not intake.span.full:
+            intake.poll(now)
+        if self._work:
+            self._advance(self._work)
+            return
+        if controls := self._controls(now):
+            intake.commit(now, controls)
+        span = intake.span
+        if not span.items:
+            self._sleep(LOOK_SECONDS)
+        elif (
+            controls
+            or span.full
+            or now - intake.span_began > SPAN_SECONDS
+            or not self._sleep(LULL_SECONDS)
+        ):
+            self._work = self._score()
+            self._advance(self._work)
+
+    def _sleep(self, longest: float) -> bool:
+        return self._intake.wait(longest, self._sleeper, listening=not self._paused)
+
+    def _advance(self, work: Iterator[None]) -> None:
+        deadline = time.monotonic() + WORK_SECONDS
+        for _ in work:
+            if time.monotonic() > deadline:
+                return
+        self._work = None
+
+    def _score(self) -> Iterator[None]:
+        began, span = self._intake.span_began, self._intake.take()
+        yield from self._pipeline.score(span)
+        now = time.monotonic()
+        self._lag = now - began
+        self._timeouts.heard(span, now)
+        while self._asked:
+            request = self._asked.pop()
+            request.answer.set_result(request.outcome(self._pipeline.scorer.states))
+
+    def _controls(self, now: float) -> list[Control]:
+        controls = []
+        while self._requests:
+            request = self._requests.popleft()
+            try:
+                controls += request.controls(self._pipeline.scorer.states)
+                self._asked.append(request)
+            except ValueError as error:
+                request.answer.set_exception(error)
+        return controls + self._timeouts.due(now, self._intake)
+
+    def _heed_outboxes(self, now: float) -> None:
+        if self._outlets.full != self._paused:
+            self._paused = not self._paused
+            if self._paused:
+                log.warning("an outbox is full: taking no input until its sink catches up")
+            else:
+                log.info("taking input again")
+        if self._paused:
+            self._timeouts.restart(now)
+
+    def _wind_down(self) -> None:
+        self._score_all([])
+        if self._intake.finished:  # nothing can complete the rows that are still being joined
+            self._score_all(
+                [Control("flush", name) for name in self._pipeline.scorer.fleet.pending()]
+            )
+        self._pipeline.save()
+        outboxes = self._outlets.outboxes
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while any(outbox.moving for outbox in outboxes) and time.monotonic() < deadline:
+            time.sleep(LULL_SECONDS)
+            self._turned = time.monotonic()
+            self._systemd.feed_watchdog(self._turned)
+            if not self._stopping:  # the input ended, and its readings are what was asked for
+                deadline = self._turned + DRAIN_SECONDS
+        for sink in self._outlets.states:
+            if sink.waiting:
+                log.warning("%s: %d messages wait for the next start", sink.name, sink.waiting)
+        if self._failure:
+            raise self._failure
+        log.info("stopped after %d readings", self._outlets.rows)
+
+    def _score_all(self, controls: list[Control]) -> None:
+        self._intake.commit(time.monotonic(), controls)
+        while self._work or self._intake.span.items:
+            self._work = self._work or self._score()
+            self._advance(self._work)
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, EOFError):
+            log.info("%s", error)
+        else:
+            self._failure = error
+        self.stop()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(OSError):  # closed, or woken enough
+            self._waker.send(b"!", socket.MSG_DONTWAIT)
+
+    def _turn_away(self) -> None:
+        for request in [*self._requests, *self._asked]:
+            request.answer.set_exception(OSError("the daemon stopped before it could answer"))
+
+    def _answer(self, request: dict[str, Any]) -> Any:
+        if request["command"] == "status":
+            return asdict(self.overview())
+        return self.submit(request["command"], request["asset"])

@@ -1,0 +1,157 @@
+"""Taking input from the sources and into the journal, which is what lets them acknowledge it."""
+
+import select
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from streamsfa.service.journal import Control, Item, Journal, Span
+from streamsfa.service.logbook import Logbook
+from streamsfa.service.overview import SourceState
+from streamsfa.service.store import Store
+from streamsfa_connectors.records import Delivery, Records, Source
+
+REST_SECONDS = 0.2  # between looks at a source that had nothing and cannot wake the loop
+LONGEST_REST_SECONDS = 1.0
+REST_FACTOR = 100  # times the look itself, so that watching a thousand files costs little
+GATHER_SECONDS = 0.25  # a trickle of input is committed at most this often, to spare the disk
+GATHER_ROWS = 10  # unless this much waits: half of what brokers send before they want an answer
+RUSH_SECONDS = 1.0  # without gathering, after a wait that brought nothing more
+MAX_IGNORED = 1000  # fields remembered for a source
+
+
+@dataclass(slots=True)
+class _Watched:
+    slot: str
+    name: str
+    source: Source
+    due: float = 0.0
+    ignored: dict[str, str] = field(default_factory=dict)
+
+
+class Intake:
+    """`span` holds what is in the journal and has not been taken for scoring."""
+
+    def __init__(
+        self,
+        store: Store,
+        journal: Journal,
+        logbook: Logbook,
+        sources: Mapping[str, tuple[str, Source]],
+    ) -> None:
+        self.span = Span()
+        self.span_began = 0.0
+        self._store, self._journal, self._logbook = store, journal, logbook
+        self._watched = [_Watched(slot, *named) for slot, named in sources.items()]
+        self._gathered: list[tuple[_Watched, Delivery]] = []
+        self._rows = 0
+        self._arrived = self._committed = self._rush_until = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return all(each.source.health.finished for each in self._watched)
+
+    @property
+    def connected(self) -> bool:
+        return all(each.source.health.ok for each in self._watched)
+
+    @property
+    def waiting(self) -> set[str]:
+        """The assets with input that has not been scored."""
+        gathered = (item.asset for _, delivery in self._gathered for item in delivery.records)
+        return {*self.span.items, *gathered}
+
+    @property
+    def states(self) -> list[SourceState]:
+        return [
+            SourceState(each.name, replace(each.source.health), each.ignored.copy())
+            for each in self._watched
+        ]
+
+    def start(self) -> None:
+        for each in self._watched:
+            each.source.start(self._store.positions(each.slot))
+
+    def poll(self, now: float) -> None:
+        for each in self._watched:
+            source = each.source
+            if source.health.finished or (now < each.due and source.fileno() is None):
+                continue
+            began = time.monotonic()
+            if delivery := source.poll():
+                self._gather(each, delivery)
+                each.due = self._arrived = now
+            else:
+                rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))
+                each.due = now + min(rest, LONGEST_REST_SECONDS)
+        if self._gathered and (self._rows >= GATHER_ROWS or now < self._rush_until):
+            self.commit(now)
+        elif self._gathered and now >= self._committed + GATHER_SECONDS:
+            if now - self._arrived > GATHER_SECONDS / 2:  # a broker may be waiting for us
+                self._rush_until = now + RUSH_SECONDS
+            self.commit(now)
+
+    def commit(self, now: float, controls: Sequence[Control] = ()) -> None:
+        """Make what was gathered durable, with the positions that it came from, and say so."""
+        gathered, self._gathered, self._rows = self._gathered, [], 0
+        if not gathered and not controls:
+            return
+        items: list[Item] = [item for _, delivery in gathered for item in delivery.records]
+        items += controls
+        rejects = [reject for _, delivery in gathered for reject in delivery.rejects]
+        arrival = time.time()
+        with self._store.transaction(durable=True):
+            entry = self._journal.append(arrival, items) if items else 0
+            for each, delivery in gathered:
+                self._store.set_positions(each.slot, delivery.positions)
+            if rejects:
+                self._store.add_dead_letters(arrival, rejects)
+        for each in self._watched:
+            each.source.confirm()
+        self._committed = now
+        self._logbook.rejects(rejects)
+        if items:
+            if not self.span.items:
+                self.span_began = now
+            self.span.add(entry, arrival, items)
+
+    def take(self) -> Span:
+        span, self.span = self.span, Span()
+        return span
+
+    def wait(self, longest: float, wake: socket.socket, listening: bool) -> bool:
+        """Sleep until there may be input or a byte on `wake`. Return False if none came."""
+        now = time.monotonic()
+        due = self._committed + GATHER_SECONDS if self._gathered and listening else now + longest
+        poller = select.poll()
+        poller.register(wake, select.POLLIN)
+        for each in self._watched:
+            if each.source.health.finished or not listening:
+                continue
+            if (descriptor := each.source.fileno()) is None:
+                due = min(due, each.due)
+            else:
+                poller.register(descriptor, select.POLLIN)
+        ready = dict(poller.poll(1000 * max(0.0, min(due - now, longest))))
+        if wake.fileno() in ready:
+            wake.recv(1)
+        return bool(ready) or due <= now
+
+    def close(self) -> None:
+        for each in self._watched:
+            each.source.close()
+
+    def _gather(self, each: _Watched, delivery: Delivery) -> None:
+        self._gathered.append((each, delivery))
+        self._rows += len(delivery.rejects)
+        for item in delivery.records:
+            if (
+                not item.asset.isascii()
+            ):  # a file's name need not be valid Unicode; a stored one must
+                item.asset = item.asset.encode(errors="backslashreplace").decode()
+            self._rows += len(item.values) if isinstance(item, Records) else GATHER_ROWS
+        for name, why in delivery.ignored.items():
+            if name not in each.ignored and len(each.ignored) < MAX_IGNORED:
+                each.ignored[name] = why
+                self._logbook.note(each.name, f"leaving out {name!r}: {why}")
