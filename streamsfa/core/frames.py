@@ -1,7 +1,7 @@
 """Arrays or data frames in, and the same kind out."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,18 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+# A larger value counts as missing, as infinity does, so that no sum of squares can overflow.
+LARGEST = 1e100
+# float() would take these.
+_NOT_NUMBERS = str, bytes, np.complexfloating, np.datetime64, np.timedelta64
+
 
 def number(value: Any, name: Hashable) -> float:
     """Return the value of the channel `name` as a float, NaN if it is missing."""
     if value is None or type(value).__name__ == "NAType":  # pandas need not be installed
         return np.nan
     try:
-        if not isinstance(value, str | bytes | np.complexfloating):
+        if not isinstance(value, _NOT_NUMBERS):
             return float(value)
     except OverflowError:
         return np.inf
@@ -32,7 +37,9 @@ def floats(values: Any) -> Floats:
     if array.dtype.kind in "fiub":
         array = array.astype(np.float64, copy=False)
     else:
-        cells = [number(value, place) for place, value in np.ndenumerate(array.astype(object))]
+        if array.dtype.kind in "US":  # one word in a list has turned every number into text
+            array = np.asarray(values, object)
+        cells = [number(value, place) for place, value in np.ndenumerate(array)]
         array = np.reshape(cells, array.shape)
     return np.where(values.mask, np.nan, array) if hasattr(values, "recordmask") else array
 
@@ -75,7 +82,7 @@ def like(X: Any, values: Floats, columns: Sequence[Hashable]) -> Any:
         return library.DataFrame(values, index=X.index, columns=list(columns), copy=False)
     import narwhals.stable.v2 as nw
 
-    named: Mapping[str, Any] = dict(zip(map(str, columns), values.T, strict=True))
+    named = dict(zip(map(str, columns), values.T, strict=True))
     return nw.from_dict(named, backend=library).to_native()
 
 

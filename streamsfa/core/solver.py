@@ -12,6 +12,7 @@ from streamsfa.core.frames import Floats
 
 # A channel adds a direction if the others leave more than this share of its variance unexplained.
 RANK_CUTOFF = 1e-12
+FEW = 5  # finding some eigenvectors beats finding all, up to one in this many
 
 
 def whitener(A: Floats) -> Floats:
@@ -40,5 +41,47 @@ def solve(A: Floats, B: Floats, count: int | None = None) -> tuple[Floats, Float
     P = whitener(A)
     if not P.size:
         return np.empty(0), P
-    slowness, V = np.linalg.eigh(P.T @ B @ P)
+    rank = P.shape[1]
+    whitened = (P.T @ B @ P).T
+    if count is not None and count * FEW < rank:
+        slowness, V, _, _, failed = lapack.dsyevr(whitened, range="I", iu=count, overwrite_a=1)
+    else:
+        slowness, V, failed = lapack.dsyevd(whitened, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("the eigen-solve did not converge")
     return np.maximum(slowness[:count], 0), P @ V[:, :count]
+
+
+def zca(A: Floats) -> Floats:
+    """Return A^(−1/2): the whitening that keeps each output closest to its own channel.
+
+    It is built as a rotation of `whitener`, and so whitens exactly however far apart the scales.
+    """
+    P = whitener(A)
+    order = np.argsort(-A.diagonal())  # the SVD keeps small rows accurate if they come last
+    U, _, Vt = np.linalg.svd((A @ P)[order], full_matrices=False)
+    S = np.empty(A.shape)
+    S[:, order] = P @ (U @ Vt).T
+    return S
+
+
+def follow(slowness: Floats, likeness: Floats, margin: float) -> tuple[list[int], list[float]]:
+    """Choose, for each output in turn, the new feature that takes it over, and that one's sign.
+
+    `likeness` holds the covariance of each output, as it was, with each new feature. An output
+    takes the feature most like it among those within `margin` of the slowest still free. The sign
+    is 0 for an output with no past.
+    """
+    speeds, free = slowness.tolist(), list(range(len(slowness)))
+    chosen, signs = [], []
+    for row in likeness.tolist()[: len(free)]:
+        best = free[0]
+        for feature in free:
+            if speeds[feature] >= speeds[free[0]] * (1 + margin):
+                break
+            if abs(row[feature]) > abs(row[best]):
+                best = feature
+        free.remove(best)
+        chosen.append(best)
+        signs.append(math.copysign(1, row[best]) if row[best] else 0.0)
+    return chosen, signs

@@ -146,7 +146,7 @@ class VibrationFeatures(base.Transformer):
 
 def _hann(samples: int) -> Floats:
     """Return a periodic Hann window whose mean square is one, so that it preserves energy."""
-    return (1 - np.cos(np.arange(samples) * (2 * np.pi / samples))) / math.sqrt(1.5)
+    return np.hanning(samples + 1)[:-1].astype(np.float64, copy=False) / math.sqrt(3 / 8)
 
 
 @kernel
@@ -200,5 +200,5 @@ def _velocity_rms(spectra: NDArray[np.complex128], spacing: float) -> Floats:
     first = max(math.ceil(low / spacing), 2)
     lines = spectra[:, first : math.floor(high / spacing) + 1]
     radians = 2 * np.pi * spacing * np.arange(first, first + lines.shape[1])
-    squares: Floats = ((lines.real**2 + lines.imag**2) / radians**2).sum(axis=1)
-    return np.sqrt(2 * squares)
+    rms: Floats = np.sqrt(2 * ((lines.real**2 + lines.imag**2) / radians**2).sum(axis=1))
+    return rms

@@ -1,0 +1,1 @@
+"""What stands behind `SFA`: rows into blocks, blocks into moments, moments into features."""
