@@ -63,9 +63,14 @@ class Batches:
         self._parts: dict[str, list[_Run | Waveform]] = {}
 
     def add_row(
-        self, asset: str, row: dict[str, float], time: float | None, arrival: bool, backlog: bool
+        self,
+        asset: str,
+        channels: tuple[str, ...],
+        values: list[float],
+        time: float | None,
+        arrival: bool,
+        backlog: bool,
     ) -> None:
-        channels, values = tuple(row), list(row.values())
         # In a partial batch, a NaN that the sensor really sent would pass for "not reported".
         partial = self._partial and not math.isnan(sum(values))
         flags = (partial, arrival, backlog, time is None)

@@ -1,5 +1,8 @@
 """A paho client that reads and writes its socket in bulk."""
 
+import struct
+from collections.abc import Iterable
+
 from paho.mqtt.client import PUBACK, Client
 
 from streamsfa_connectors.payloads import MAX_MESSAGE_BYTES
@@ -7,6 +10,7 @@ from streamsfa_connectors.payloads import MAX_MESSAGE_BYTES
 READ_BYTES = 256 * 1024  # a few thousand ordinary messages; more than a TLS record, so none is left
 # Room for the longest topic and properties, so that what is kept of a payload is still too long.
 MAX_PACKET_BYTES = 2 * MAX_MESSAGE_BYTES
+_PUBACK = struct.Struct("!BBH")  # packet type, length of the rest, message id
 
 
 class BufferedClient(Client):
@@ -16,7 +20,6 @@ class BufferedClient(Client):
     _received = b""
     _offset = 0
     _may_read = False
-    _unsent = b""
 
     def read(self) -> None:
         """Handle the packets in one read of the socket. The rest wait there, as back-pressure."""
@@ -24,15 +27,10 @@ class BufferedClient(Client):
         while not self.loop_read() and self._offset < len(self._received):
             pass
 
-    def flush(self) -> None:
-        """Write as much of what is waiting as the socket takes."""
-        if self._unsent and self.socket():
-            try:
-                self._unsent = self._unsent[super()._sock_send(self._unsent) :]
-            except BlockingIOError:
-                pass
-            except OSError:
-                self._unsent = b""  # the next read reports the broken connection
+    def acknowledge(self, message_ids: Iterable[int]) -> None:
+        """Acknowledge QoS 1 messages in one write."""
+        packets = b"".join([_PUBACK.pack(PUBACK, 2, message_id) for message_id in message_ids])
+        self._packet_queue(PUBACK, packets, 0, 1)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         start = self._offset
@@ -44,9 +42,3 @@ class BufferedClient(Client):
             self._received, start = super()._sock_recv(READ_BYTES), 0
         self._offset = start + bufsize
         return self._received[start : start + bufsize]
-
-    def _sock_send(self, buf: bytes | bytearray) -> int:
-        self._unsent += buf
-        if buf[0] != PUBACK:
-            self.flush()
-        return len(buf)

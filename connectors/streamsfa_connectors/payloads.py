@@ -12,11 +12,11 @@ from pydantic_core import from_json
 from streamsfa_connectors.batches import Batches
 from streamsfa_connectors.fields import is_label
 from streamsfa_connectors.records import Delivery, Reject, Waveform
-from streamsfa_connectors.shapes import MAX_DEPTH, Row, Walk
+from streamsfa_connectors.shapes import EARLIEST_DATE, MAX_DEPTH, Row, Walk
 from streamsfa_connectors.times import parse_time, zone
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024  # five seconds of three axes at 25.6 kHz
-MAX_CHANNELS = 1_024  # in one reading
+MAX_CHANNELS = 1_024  # in one reading, counting its time
 MAX_BARE_BYTES = 256  # of a value that is not JSON, such as nan or ON
 MAX_IGNORED = 1_000  # fields that are reported; past it, names are being made up as they go
 MAX_REMEMBERED = 128  # sets of field names that need no second look; a fleet has a few kinds
@@ -24,6 +24,7 @@ REJECT_BYTES = 2_048  # of a bad message: enough to see what is wrong with it
 # Of the two instants that a local time can mean when clocks go back, the earlier one is taken
 # unless it lies further than this before the present.
 HALF_HOUR = 1_800.0
+_TOO_WIDE = f"more than {MAX_CHANNELS:,} channels in one reading"
 
 
 class Decoder:
@@ -75,6 +76,7 @@ class Decoder:
         self._delivery = Delivery()
         self._reported: set[str] = set()
         self._unwanted = lru_cache(MAX_REMEMBERED)(self._find_unwanted)
+        self._flat_layout = lru_cache(MAX_REMEMBERED)(self._find_flat_layout)
         self._present = -math.inf
 
     def add(
@@ -92,28 +94,13 @@ class Decoder:
         """
         if arrival is not None:
             self._present = arrival
-        walk = Walk(self._seconds, self._time_field, self._asset_field)
         try:
-            rows = walk.read(_parse(payload), asset, channel)
-            rows = _merge(rows) if len(rows) > 1 else rows
-            if walk.ignored and not channel and not any(row.values or row.waves for row in rows):
-                raise ValueError(f"no numbers, only text or times in {list(walk.ignored)[:5]}")
-            for row in rows:
-                self._select(row, walk.ignored)
+            document = _parse(payload)
+            if channel or not self._add_flat(document, asset, arrival, backlog):
+                for row in self._rows(document, asset, channel):
+                    self._add_row(row, arrival, backlog)
         except (ValueError, OverflowError) as error:
             self.reject(origin, str(error), payload)
-            return
-        if walk.ignored:
-            self._report(walk.ignored)
-        for row in rows:
-            untimed = row.time is None and arrival is not None
-            time = arrival if untimed else row.time
-            if row.values:
-                self._batches.add_row(row.asset, row.values, time, untimed, untimed and backlog)
-            if row.waves:
-                self._add_waveforms(row, time, untimed, untimed and backlog)
-            if row.time is not None:
-                self._present = row.time
 
     def reject(self, origin: str, reason: str, payload: bytes) -> None:
         self._delivery.rejects.append(Reject(origin, reason, payload[:REJECT_BYTES]))
@@ -127,15 +114,57 @@ class Decoder:
     def _seconds(self, value: Any) -> float:
         return parse_time(value, self._zone, self._present - HALF_HOUR)
 
-    def _select(self, row: Row, ignored: dict[str, str]) -> None:
-        """Leave out unwanted fields, and raise now whatever adding the row would raise."""
-        if len(row.values) + len(row.waves) > MAX_CHANNELS:
-            raise ValueError(f"more than {MAX_CHANNELS:,} channels in one reading")
-        for name, why in self._unwanted(*row.values, *row.waves):
-            ignored[name] = why
-            row.values.pop(name, None)
-            row.waves.pop(name, None)
-        sum(row.values.values(), 0.0)  # JSON's integers can be too large for a float
+    def _add_flat(self, document: Any, asset: str, arrival: float | None, backlog: bool) -> bool:
+        """Add the usual message, a time and numbers, without a walk. Return False for any other."""
+        if type(document) is not dict or not (layout := self._flat_layout(*document)):
+            return False
+        channels, time_index = layout
+        values = list(document.values())
+        try:
+            time = None if time_index is None else self._seconds(values.pop(time_index))
+            sum(values, 0.0)
+        except (TypeError, ValueError):
+            return False
+        self._batches.add_row(asset, channels, values, *self._timing(time, arrival, backlog))
+        return True
+
+    def _find_flat_layout(self, *keys: str) -> tuple[tuple[str, ...], int | None] | None:
+        """Return the channels and the time's place, if numbers under these keys need no change."""
+        if len(keys) > MAX_CHANNELS:  # raised, so that the keys are not remembered
+            raise ValueError(_TOO_WIDE)
+        if self._asset_field:
+            return None
+        walk = Walk(float, self._time_field, None)
+        trial = {key: EARLIEST_DATE + index for index, key in enumerate(keys)}
+        row = walk.read(trial, "", "")[0]
+        time_index = None if row.time is None else int(row.time - EARLIEST_DATE)
+        channels = tuple(key for index, key in enumerate(keys) if index != time_index)
+        unchanged = tuple(row.values) == channels and not self._find_unwanted(*channels)
+        return (channels, time_index) if channels and unchanged else None
+
+    def _rows(self, document: Any, asset: str, channel: str) -> list[Row]:
+        walk = Walk(self._seconds, self._time_field, self._asset_field)
+        rows = _merge(walk.read(document, asset, channel))
+        if walk.ignored and not rows and not channel:
+            raise ValueError(f"no numbers, only text or times in {list(walk.ignored)[:5]}")
+        for row in rows:
+            if len(row.values) + len(row.waves) > MAX_CHANNELS:
+                raise ValueError(_TOO_WIDE)
+            for name, why in self._unwanted(*row.values, *row.waves):
+                walk.ignored[name] = why
+                row.values.pop(name, None)
+                row.waves.pop(name, None)
+        self._report(walk.ignored)
+        return rows
+
+    def _timing(
+        self, time: float | None, arrival: float | None, backlog: bool
+    ) -> tuple[float | None, bool, bool]:
+        """Return a row's time, whether that is its arrival, and whether it is late for that."""
+        if time is None:
+            return arrival, arrival is not None, backlog
+        self._present = time
+        return time, False, False
 
     def _find_unwanted(self, *names: str) -> list[tuple[str, str]]:
         unwanted = []
@@ -152,15 +181,19 @@ class Decoder:
                 self._reported.add(name)
                 self._delivery.ignored[name] = why
 
-    def _add_waveforms(self, row: Row, time: float | None, arrival: bool, backlog: bool) -> None:
+    def _add_row(self, row: Row, arrival: float | None, backlog: bool) -> None:
+        time, *flags = timing = self._timing(row.time, arrival, backlog)
+        if row.values:
+            self._batches.add_row(row.asset, tuple(row.values), list(row.values.values()), *timing)
         by_length: dict[int, list[str]] = {}
         for name, samples in row.waves.items():
             by_length.setdefault(len(samples), []).append(name)
         for names in by_length.values():
-            samples = np.column_stack([row.waves[name] for name in names])
-            flags = (self._continuous, arrival, backlog)
+            table = np.column_stack([row.waves[name] for name in names])
             self._batches.add_waveform(
-                Waveform(row.asset, tuple(names), samples, row.sample_rate, time, *flags)
+                Waveform(
+                    row.asset, tuple(names), table, row.sample_rate, time, self._continuous, *flags
+                )
             )
 
 

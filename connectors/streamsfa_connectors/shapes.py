@@ -114,9 +114,6 @@ class Walk:
                 row = self._new_row(row.asset, time)
             if len(special) > (time is not None):
                 path = self._described(path, node, special, row, depth)
-        if not path and not row.values and _is_plain(node):
-            row.values = node  # the usual message: nothing to rename or convert
-            return
         for key, value in node.items():
             self._value(_join(path, key), value, row, depth)
 
@@ -255,11 +252,6 @@ def _samples(name: str, items: Collection[Any]) -> NDArray[np.float64]:
 
 def _holds_only(values: Collection[Any], kinds: set[type] | frozenset[type]) -> bool:
     return kinds.issuperset(map(type, values))
-
-
-def _is_plain(node: Node) -> bool:
-    longest = max(map(len, node), default=0)
-    return longest <= MAX_NAME_LENGTH and _holds_only(node.values(), _NUMBERS)
 
 
 def _join(*parts: str) -> str:

@@ -26,8 +26,8 @@ _PROBE = "streamsfa/probe"  # leaving a topic that was never joined is a harmles
 class Subscriber:
     """Passes each message to `receive`, with whether it waited in a backlog.
 
-    `receive` returns whether it kept anything. If so, that message and all after it stay
-    unacknowledged until `acknowledge` is called.
+    `receive` returns whether it kept anything. If so, acknowledgements wait until
+    `acknowledge` is called.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class Subscriber:
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._failure = ""
         self._unacknowledged: list[int] = []
+        self._kept = False
         self._stale_request: int | None = None
         self._backlog = _Backlog()
 
@@ -72,10 +73,8 @@ class Subscriber:
             self._fail(self._failure)
 
     def acknowledge(self) -> None:
+        self._kept = False
         if self._client:
-            for message_id in self._unacknowledged:
-                self._client.ack(message_id, 1)
-            self._unacknowledged.clear()
             self._send(self._client)
 
     def fileno(self) -> int | None:
@@ -90,11 +89,13 @@ class Subscriber:
         self._client = self._dialling = None
 
     def _send(self, client: BufferedClient) -> None:
+        if self._unacknowledged and not self._kept:
+            client.acknowledge(self._unacknowledged)
+            self._unacknowledged.clear()
         if self._backlog.needs_probe and client.is_connected() and not self._unacknowledged:
             client.unsubscribe(_PROBE)
             self._backlog.probe_sent()
         client.loop_write()  # what callbacks have queued
-        client.flush()
 
     def _dial(self) -> None:
         """Open the socket in a thread, since name look-up, TCP and TLS can each take seconds."""
@@ -185,11 +186,9 @@ class Subscriber:
 
     def _on_message(self, client: Any, userdata: None, message: MQTTMessage) -> None:
         backlog = self._backlog.count_message() or message.dup or message.retain
-        kept = self._receive(message, backlog)
-        if message.qos and (kept or self._unacknowledged):
+        self._kept |= self._receive(message, backlog)
+        if message.qos:
             self._unacknowledged.append(message.mid)
-        elif message.qos:
-            client.ack(message.mid, 1)
 
 
 class _Backlog:

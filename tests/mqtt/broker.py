@@ -2,6 +2,8 @@
 
 import getpass
 import json
+import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -31,6 +33,19 @@ def wait_for(condition, seconds=PATIENCE):
 def free_port():
     with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]
+
+
+def find_mosquitto():
+    program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
+    if program is None:
+        raise FileNotFoundError("mosquitto is not installed")
+    return program
+
+
+def security_plugin(program):
+    """Return the plugin that `readable` needs, if this build of Mosquitto has it."""
+    libraries, name = Path(program).resolve().parents[1] / "lib", "mosquitto_dynamic_security.so"
+    return next(chain(libraries.glob(name), libraries.glob(f"*/{name}")), None)
 
 
 class Mosquitto:
@@ -94,10 +109,7 @@ class Mosquitto:
         }
         file = self.folder / "rules.json"
         file.write_text(json.dumps(rules))
-        libraries = Path(self._program).resolve().parents[1] / "lib"
-        name = "mosquitto_dynamic_security.so"
-        plugin = next(chain(libraries.glob(name), libraries.glob(f"*/{name}")))
-        return [f"plugin {plugin}", f"plugin_opt_config_file {file}"]
+        return [f"plugin {security_plugin(self._program)}", f"plugin_opt_config_file {file}"]
 
     def __enter__(self):
         self.start()
@@ -110,6 +122,10 @@ class Mosquitto:
     def log(self):
         """What the broker has logged since it last started."""
         return self._log.read_text(errors="replace")
+
+    @property
+    def version(self):
+        return re.search(r"version (\S+)", self.log)[1]
 
     def start(self):
         with self._log.open("w") as log:
@@ -131,10 +147,11 @@ class Mosquitto:
         wait_for(lambda: f" 1 {topic_filter}\n" in self.log)
 
     @contextmanager
-    def client(self):
-        """A connected paho client, with its network thread running."""
-        client = Client(CallbackAPIVersion.VERSION2)
-        client.max_inflight_messages_set(0)
+    def client(self, name="", window=0):
+        """A connected paho client, with its network thread running. A window of 0 is no limit."""
+        client = Client(CallbackAPIVersion.VERSION2, name)
+        client.max_inflight_messages_set(window)
+        client.reconnect_delay_set(0.1, 0.1)
         client.connect(HOST, self.port)
         client.loop_start()
         try:

@@ -304,6 +304,14 @@ def test_any_input_gives_sound_batches_however_it_is_cut(messages, options):
         assert rows(together) == [row for part in apart for row in rows(part)]
 
 
+@settings(max_examples=300)
+@given(st.dictionaries(KEYS, LEAVES, max_size=4), OPTIONS)
+def test_the_short_cut_for_flat_messages_changes_nothing(message, options):
+    quick, walked = decode(message, **options), decode([message], **options)
+    assert (rows(quick), quick.ignored) == (rows(walked), walked.ignored)
+    assert len(quick.rejects) == len(walked.rejects)
+
+
 @given(st.dictionaries(st.text("abc", min_size=1), st.floats(allow_nan=False), min_size=1))
 def test_numbers_come_through_exactly(values):
     assert rows(decode({"time": T, **values})) == [(T, values)]

@@ -10,7 +10,7 @@ import trustme
 
 from streamsfa_connectors import subscriber
 from streamsfa_connectors.mqtt import MqttSettings, MqttSource
-from tests.mqtt.broker import HOST, Mosquitto, wait_for
+from tests.mqtt.broker import HOST, Mosquitto, security_plugin, wait_for
 
 T = 1_790_000_000
 TOPIC = "plant/pump/data"
@@ -57,11 +57,6 @@ class Reader:
         return not self.source.health.ok
 
 
-@pytest.fixture(params=["3.1.1", "5"])
-def version(request):
-    return request.param
-
-
 @pytest.fixture
 def read(tmp_path, version):
     """Start a reader, in place of the last one and with the positions that it had stored."""
@@ -75,7 +70,8 @@ def read(tmp_path, version):
         return readers[-1]
 
     yield start
-    readers[-1].source.close()
+    for reader in readers:
+        reader.source.close()
 
 
 def test_messages_arrive_in_order_far_past_the_window(broker, read):
@@ -258,6 +254,8 @@ def test_a_password_comes_from_a_file_or_the_environment_and_is_never_logged(
 
 
 def test_a_refused_subscription_is_reported(program, tmp_path, read):
+    if security_plugin(program("mosquitto")) is None:
+        pytest.skip("this Mosquitto was built without its dynamic security plugin")
     with Mosquitto(program("mosquitto"), tmp_path, readable="plant/#") as broker:
         reader = read(broker.url, topics=["plant/{asset}/data", "secret/{asset}"])
         assert reader.told("refused secret/+")

@@ -54,7 +54,7 @@ class MqttSink:
         self._settings = settings
         self._broker = Broker(settings, base, client_id, persistent=False)
         self._problem = "no answer"
-        self._statuses: dict[str, bytes] = {}
+        self._retained = {settings.presence_topic: b"online"}
         # Published, and kept by paho over reconnects. A retry must not publish them again.
         self._published: deque[tuple[Message, MQTTMessageInfo]] = deque()
         self._refusals: dict[int, ReasonCode] = {}
@@ -91,21 +91,17 @@ class MqttSink:
         return arrived
 
     def close(self) -> None:
-        if self._client.is_connected():
-            _answered(
-                self._announce("offline"), WAIT_SECONDS
-            )  # a clean disconnect cancels the will
+        if self._client.is_connected():  # a clean disconnect cancels the will
+            topic = self._settings.presence_topic
+            _answered(self._client.publish(topic, "offline", qos=1, retain=True), WAIT_SECONDS)
         self._client.disconnect()
         self._client.loop_stop()
 
     def _publish(self, message: Message) -> MQTTMessageInfo:
         topic = f"{self._settings.prefix}/{as_level(message.asset)}/{LEVELS[message.kind]}"
         if message.kind == "status":
-            self._statuses[topic] = message.body
+            self._retained[topic] = message.body
         return self._client.publish(topic, message.body, qos=1, retain=message.kind == "status")
-
-    def _announce(self, presence: str) -> MQTTMessageInfo:
-        return self._client.publish(self._settings.presence_topic, presence, qos=1, retain=True)
 
     def _on_connect(
         self, client: Client, userdata: None, flags: Any, reason: ReasonCode, properties: Any
@@ -113,11 +109,10 @@ class MqttSink:
         if reason.is_failure:
             self._problem = f"refused the connection: {reason}"
             return
-        self._problem = "no answer"
-        self._announce("online")
-        # A broker with no persistence has forgotten them. QoS 0, so that none pile up in paho.
-        for topic, status in self._statuses.copy().items():
-            client.publish(topic, status, retain=True)
+        self._problem = "no answer: the broker has stopped, or does not allow these topics"
+        # A broker with no persistence forgets what it retained. QoS 0 lets none pile up in paho.
+        for topic, payload in self._retained.copy().items():
+            client.publish(topic, payload, retain=True)
 
     def _on_connect_fail(self, client: Client, userdata: None) -> None:
         self._problem = f"cannot connect: {sys.exception()}"  # paho calls this while handling it
