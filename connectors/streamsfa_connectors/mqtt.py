@@ -97,6 +97,7 @@ class MqttSource:
             self._receive,
         )
         self._stored: frozenset[str] = frozenset()
+        self._unconfirmed = False
         self.health = self._subscriber.health
 
     def start(self, positions: Mapping[str, str]) -> None:
@@ -109,9 +110,13 @@ class MqttSource:
         if self._subscriber.subscribed != self._stored:
             self._stored = self._subscriber.subscribed
             delivery.positions[_SUBSCRIPTIONS] = json.dumps(sorted(self._stored))
+        self._unconfirmed |= bool(delivery)
+        if not self._unconfirmed:
+            self._subscriber.acknowledge()  # messages that gave nothing, or they would fill the window
         return delivery
 
     def confirm(self) -> None:
+        self._unconfirmed = False
         self._subscriber.acknowledge()
 
     def fileno(self) -> int | None:
@@ -120,23 +125,21 @@ class MqttSource:
     def close(self) -> None:
         self._subscriber.close()
 
-    def _receive(self, message: MQTTMessage, backlog: bool) -> bool:
-        """Decode a message, and return whether there is anything of it to keep."""
+    def _receive(self, message: MQTTMessage, backlog: bool) -> None:
         payload = bytes(message.payload)
         try:
             topic = message.topic
             route = self._routes[topic] if topic in self._routes else self._route(topic)
         except ValueError as error:
             self._decoder.reject("a topic", str(error), payload)
-            return True
+            return
         if route is None:
-            return False
+            return
         topic_filter, asset, channel = route
         # A broker sends retained messages anew on every subscribe. Only the first time is news.
         if message.retain and not message.dup and topic_filter not in self._subscriber.first_time:
-            return False
+            return
         self._decoder.add(payload, topic, asset, channel, time.time(), backlog)
-        return True
 
     def _route(self, topic: str) -> tuple[str, str, str] | None:
         """Return the filter, asset and channel of a topic, or None if it is not to be read."""

@@ -24,14 +24,10 @@ _PROBE = "streamsfa/probe"  # leaving a topic that was never joined is a harmles
 
 
 class Subscriber:
-    """Passes each message to `receive`, with whether it waited in a backlog.
-
-    `receive` returns whether it kept anything. If so, acknowledgements wait until
-    `acknowledge` is called.
-    """
+    """Passes each message to `receive`, with whether it waited in a backlog."""
 
     def __init__(
-        self, broker: Broker, filters: Iterable[str], receive: Callable[[MQTTMessage, bool], bool]
+        self, broker: Broker, filters: Iterable[str], receive: Callable[[MQTTMessage, bool], None]
     ) -> None:
         self.health = Health(ok=False, detail=f"connecting to {broker.url}")
         self.subscribed: frozenset[str] = frozenset()  # as far as the broker has confirmed
@@ -44,8 +40,8 @@ class Subscriber:
         self._retry_at = self._connected_at = self._polled_at = 0.0
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._failure = ""
+        self._connections = 0
         self._unacknowledged: list[int] = []
-        self._kept = False
         self._stale_request: int | None = None
         self._backlog = _Backlog()
 
@@ -73,8 +69,10 @@ class Subscriber:
             self._fail(self._failure)
 
     def acknowledge(self) -> None:
-        self._kept = False
-        if self._client:
+        """Acknowledge every message so far."""
+        if self._client and self._unacknowledged:
+            self._client.acknowledge(self._unacknowledged)
+            self._unacknowledged.clear()
             self._send(self._client)
 
     def fileno(self) -> int | None:
@@ -89,9 +87,6 @@ class Subscriber:
         self._client = self._dialling = None
 
     def _send(self, client: BufferedClient) -> None:
-        if self._unacknowledged and not self._kept:
-            client.acknowledge(self._unacknowledged)
-            self._unacknowledged.clear()
         if self._backlog.needs_probe and client.is_connected() and not self._unacknowledged:
             client.unsubscribe(_PROBE)
             self._backlog.probe_sent()
@@ -104,6 +99,7 @@ class Subscriber:
         def connect() -> None:
             try:
                 client = self._broker.client(BufferedClient)  # a new one, with nothing stale
+                client.on_socket_open = _send_at_once
                 client.reconnect()
                 dialling.set_result(client)
             except Exception as error:
@@ -127,9 +123,6 @@ class Subscriber:
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
         client.on_message = self._on_message
-        connection: Any = client.socket()
-        # The broker waits for acknowledgements, so they must not wait for the broker.
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connected_at = 0.0
         self._failure = "closed the connection: check the port, TLS and the client certificate"
         return client
@@ -151,7 +144,8 @@ class Subscriber:
         if reason.is_failure:
             self._failure = f"refused the connection: {reason}"
             return
-        self.health.reconnects += self._backlog.connections > 0
+        self.health.reconnects = self._connections
+        self._connections += 1
         self._connected_at = time.monotonic()
         self._failure = "connection lost (the broker stopped, or another client has this client_id)"
         if self.subscribed and self._broker.persistent and not flags.session_present:
@@ -186,9 +180,14 @@ class Subscriber:
 
     def _on_message(self, client: Any, userdata: None, message: MQTTMessage) -> None:
         backlog = self._backlog.count_message() or message.dup or message.retain
-        self._kept |= self._receive(message, backlog)
+        self._receive(message, backlog)
         if message.qos:
             self._unacknowledged.append(message.mid)
+
+
+def _send_at_once(client: Any, userdata: None, connection: Any) -> None:
+    """The broker waits for acknowledgements, so they must not wait for the broker."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 class _Backlog:
@@ -199,7 +198,6 @@ class _Backlog:
     """
 
     def __init__(self) -> None:
-        self.connections = 0
         self._draining = self._probing = False
         self._count = self._window = 0
 
@@ -208,7 +206,6 @@ class _Backlog:
         return self._draining and not self._probing
 
     def connected(self, resumed: bool) -> None:
-        self.connections += 1
         self._draining, self._probing, self._window = resumed, False, 0
 
     def begin(self) -> None:

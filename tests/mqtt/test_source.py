@@ -201,9 +201,10 @@ def test_a_topic_removed_from_the_config_is_left(broker, read):
     assert json.loads(reader.positions["subscriptions"]) == ["plant/+/data"]
 
 
-def test_messages_that_are_not_read_do_not_fill_the_window(broker, read):
+@pytest.mark.parametrize("empty", [("own/output", b"-1"), (TOPIC, b'{"a": null}')])
+def test_messages_that_give_nothing_do_not_fill_the_window(broker, read, empty):
     reader = read(broker.url, topics=["#"], asset="all", avoid=["own/+"]).ready()
-    broker.publish([("own/output", b"-1")] * 1100 + numbered([0]))
+    broker.publish([empty] * 1100 + numbered([0]))
     assert reader.read_to(0) == [0]
     assert reader.records[0].asset == "all"
 
