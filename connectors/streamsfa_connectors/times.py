@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 # From 1973 to 5138, epoch seconds, milliseconds, microseconds and nanoseconds never overlap.
 LAST_EPOCH_SECOND = 1e11
-_TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
+TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
 
 
 def zone(name: str | None) -> tzinfo:
@@ -21,7 +21,7 @@ def zone(name: str | None) -> tzinfo:
 
 def ticks_a_second(epoch: float) -> float:
     """Tell from its size whether an epoch time counts seconds, ms, µs or ns."""
-    for ticks in _TICKS_A_SECOND:
+    for ticks in TICKS_A_SECOND:
         if abs(epoch) < LAST_EPOCH_SECOND * ticks:
             return ticks
     raise ValueError(f"{epoch!r} is not a time in epoch seconds, ms, µs or ns")

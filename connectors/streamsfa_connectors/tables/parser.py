@@ -1,0 +1,210 @@
+"""Blocks of a table's lines, parsed to frames of numbers."""
+
+import logging
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamsfa_connectors.payloads import REJECT_BYTES
+from streamsfa_connectors.records import Reject
+from streamsfa_connectors.tables.cells import MAX_COLUMNS, lines_of, split, split_regular
+from streamsfa_connectors.tables.dates import is_date
+from streamsfa_connectors.tables.grid import NUMBER, column_names, is_header, kind
+from streamsfa_connectors.tables.layout import Layout, fingerprint, unwanted
+from streamsfa_connectors.tables.numerals import numbers
+from streamsfa_connectors.tables.options import TableOptions
+
+log = logging.getLogger(__name__)
+
+# The columns of a parsed frame. Each channel's name has the prefix, so that none can clash.
+TIME, LOCAL, ASSET, TAG, CHANNEL = "time", "local", "asset", "tag", "="
+
+_SUMMARY = r"(?i)^(grand |sub)?(totals?|sum|summe|mean|average|avg|(min|max)(imum)?|std|count):?$"
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|```|\x1a)")
+
+
+@dataclass(slots=True)
+class _Rows:
+    """Consecutive lines under one header, each read as if it were a row."""
+
+    cells: pl.DataFrame
+    frame: pl.DataFrame
+    words: dict[str, NDArray[np.bool_]]  # where each channel holds text
+    odd: NDArray[np.bool_]  # the lines that need a closer look
+
+
+class Parser:
+    """Parses one file. It changes its layout only where a new header says so."""
+
+    def __init__(self, name: str, layout: Layout, options: TableOptions) -> None:
+        self._name, self._layout, self._options = name, layout, options
+
+    def parse(self, block: bytes, line: int, rejects: list[Reject]) -> list[pl.DataFrame]:
+        """Parse the lines that follow the first `line` of the file."""
+        layout = self._layout
+        if not layout.foreign and (cells := self._split_regular(block)) is not None:
+            rows = self._read(cells)
+            if not rows.odd.any():
+                return [self._finish(rows, line, rejects)]
+        lines = lines_of(block, layout.separator)
+        cells = split(lines, layout.separator)
+        rows = self._read_ragged(cells)
+        odd = np.flatnonzero(rows.odd).tolist()
+        found = dict(zip(odd, cells.gather(odd).to_list(), strict=True))
+        # Every header matters after another has come; a mere repeat of this one does not.
+        headers = [
+            index
+            for index, row in found.items()
+            if row == layout.header
+            or (is_header(row, layout.header) and fingerprint(row) not in layout.known_lines)
+        ]
+        if not layout.foreign and all(found[index] == layout.header for index in headers):
+            headers = []
+        frames = []
+        for start, end in pairwise([-1, *headers, len(lines)]):
+            if start >= 0:
+                self._change_header(found[start], line + start + 1)
+            part = slice(start + 1, end)
+            if lines[part]:
+                rows = self._read_ragged(cells[part]) if headers else rows
+                self._sort_out(rows, lines[part], cells[part], line + start + 1, rejects)
+                frames.append(self._finish(rows, line + start + 1, rejects))
+        return frames
+
+    def _split_regular(self, block: bytes) -> pl.DataFrame | None:
+        layout = self._layout
+        spare = [f"\0{index}" for index in range(len(layout.names), layout.width)]
+        names = (layout.names + spare)[: layout.width]
+        numeric = {*layout.channels, *(layout.clock.numeric if layout.clock else ())}
+        plain = not layout.notation.grouped or layout.notation.decimal == "."
+        for floats in (numeric, set()) if plain and not layout.units else (set(),):
+            schema = {name: pl.Float64 if name in floats else pl.String for name in names}
+            cells = split_regular(block, layout.separator, schema, layout.notation.decimal == ",")
+            if cells is not None:
+                if any(cells[name].null_count() < cells.height for name in spare):
+                    return None
+                absent = layout.names[layout.width :]
+                return cells.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+        return None
+
+    def _read_ragged(self, lines: pl.Series) -> _Rows:
+        names = self._layout.names
+        columns = {name: lines.list.get(i, null_on_oob=True) for i, name in enumerate(names)}
+        rows = self._read(pl.DataFrame(columns))
+        spilled = lines.list.slice(len(names)).list.join("") != ""
+        rows.odd |= (spilled | (lines.list.len() < self._layout.least)).to_numpy()
+        return rows
+
+    def _read(self, cells: pl.DataFrame) -> _Rows:
+        layout = self._layout
+        columns, words = {}, {}
+        odd = np.full(cells.height, layout.foreign)
+        for name in layout.channels:
+            unit = layout.units.get(name, "")
+            columns[CHANNEL + name], text = numbers(cells[name], layout.notation, unit)
+            if text is not None:
+                words[name] = text.to_numpy()
+        if layout.clock is not None:
+            seconds, local = layout.clock.read(cells, layout.notation)
+            columns |= {TIME: pl.Series(seconds), LOCAL: pl.Series(local)}
+            odd |= np.isnan(seconds)
+        else:
+            odd |= np.any([np.zeros_like(odd), *words.values()], axis=0)
+            if (first := cells.to_series()).dtype == pl.String:
+                odd |= first.str.contains(_SUMMARY).fill_null(False).to_numpy()
+        for role, column in (ASSET, layout.asset), (TAG, layout.tag):
+            if column is not None:
+                columns[role] = cells[column].str.strip_chars(' \t"').str.normalize("NFC")
+                odd |= (columns[role].fill_null("") == "").to_numpy()
+        return _Rows(cells, pl.DataFrame(columns), words, odd)
+
+    def _sort_out(
+        self, rows: _Rows, lines: list[str], cells: pl.Series, line: int, rejects: list[Reject]
+    ) -> None:
+        """Reject the odd lines that are faulty, and leave odd only those that are not rows."""
+        layout = self._layout
+        odd = np.flatnonzero(rows.odd).tolist()
+        worded = layout.names[0] in (layout.asset, layout.tag) or layout.names[0] in layout.ignored
+        for index, row in zip(odd, cells.gather(odd).to_list(), strict=True):
+            if not any(row) or row == layout.header or fingerprint(row) in layout.known_lines:
+                continue
+            if _COMMENT.match(lines[index]) and not (worded and len(row) == layout.width):
+                continue
+            if reason := self._fault(row, rows.frame, index):
+                content = lines[index].encode()[:REJECT_BYTES]
+                rejects.append(Reject(f"{self._name}:{line + index + 1}", reason, content))
+            else:
+                rows.odd[index] = False
+
+    def _fault(self, row: list[str], frame: pl.DataFrame, index: int) -> str | None:
+        layout = self._layout
+        if layout.foreign:
+            return "the row is in a second table, with other columns: give it a file of its own"
+        if re.match(_SUMMARY, row[0]):
+            return f"{row[0]!r} is a summary, not a reading"
+        if len(row) < layout.least or any(row[len(layout.names) :]):
+            count = f"over {MAX_COLUMNS:,}" if len(row) > MAX_COLUMNS else len(row)
+            return f"the line has {count} cells, where the table has {len(layout.names)} columns"
+        cell = dict(zip(layout.names, row, strict=False))
+        if layout.clock is not None and np.isnan(frame.item(index, TIME)):
+            text = " ".join(cell.get(name, "") for name in layout.clock.inputs).strip()
+            if is_date(text) and layout.clock.order is None and not re.match(r"\d{4}", text):
+                return f"{text!r} is spelled unlike the first dates: give --date-order"
+            return f"{text!r:.60} is not a time" if text else "the row has no time"
+        for name in layout.asset, layout.tag:
+            if name is not None and not cell.get(name):
+                return f"the row has no {name!r}"
+        if not any(kind(cell.get(name, "")) == NUMBER for name in layout.channels):
+            return "the line holds no number"
+        return None
+
+    def _finish(self, rows: _Rows, line: int, rejects: list[Reject]) -> pl.DataFrame:
+        layout = self._layout
+        for name, text in rows.words.items():
+            # A plain word is the logger's way to say "missing". A spoilt number is worth a note.
+            if name not in layout.blank and layout.tag is None:
+                spoilt = rows.cells[name].str.contains(r"^[^#]*\d").fill_null(False).to_numpy()
+                for index in np.flatnonzero(text & spoilt & ~rows.odd).tolist():
+                    cell = rows.cells.item(index, name)
+                    reason = f"{cell!r:.60} in {name!r} is not a number, and is taken as missing"
+                    content = cell.encode()[:REJECT_BYTES]
+                    rejects.append(Reject(f"{self._name}:{line + index + 1}", reason, content))
+        frame = rows.frame.filter(~rows.odd) if rows.odd.any() else rows.frame
+        layout.blank = [
+            name for name in layout.blank if not frame[CHANNEL + name].is_finite().any()
+        ]
+        frame = frame.drop(CHANNEL + name for name in layout.blank)
+        values = [column for column in frame if column.name.startswith(CHANNEL)]
+        if not values:
+            return frame.clear()
+        if all(column.has_nulls() for column in values):  # an event row has a time and no reading
+            return frame.filter(pl.any_horizontal(column.is_not_null() for column in values))
+        return frame
+
+    def _change_header(self, row: list[str], line: int) -> None:
+        """Go on by name if columns were only added, removed or moved. Else reject the rows."""
+        layout = self._layout
+        names = column_names(row, 0)
+        keys = {*(layout.clock.inputs if layout.clock else ()), layout.asset, layout.tag} - {None}
+        old, new = set(layout.names), set(names)
+        kept = [name for name in layout.channels if name in new]
+        layout.foreign = not (kept and keys <= new and (old <= new or new <= old))
+        if layout.foreign:
+            log.warning("%s:%d: a second table with other columns is left out", self._name, line)
+            layout.ignored.setdefault("a second table", f"other columns, from line {line}")
+        elif names != layout.names:
+            log.warning("%s:%d: the columns change to %s", self._name, line, names)
+            for name in [name for name in names if name not in old]:
+                if why := unwanted(name, self._options.include, self._options.exclude):
+                    layout.ignored[name] = why
+                elif layout.tag is None:
+                    kept.append(name)
+                    layout.blank.append(name)
+            layout.header, layout.names, layout.channels, layout.width = row, names, kept, len(row)
+            layout.blank = [name for name in layout.blank if name in new]
+            needed = keys | set(kept) - set(layout.blank)
+            layout.least = max(i for i, name in enumerate(names, 1) if name in needed or i == 1)

@@ -1,0 +1,188 @@
+"""Finding the columns that hold a table's time, by their names and their values."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamsfa_connectors.tables import dates
+from streamsfa_connectors.tables.clock import Clock, in_seconds
+from streamsfa_connectors.tables.dates import DAY, HOUR, MINUTE
+
+SERIAL_RANGE = (32_874, 73_051)  # 1990 to 2100
+EPOCH_RANGE = (6e8, 4.2e9)  # 1989 to 2103: smaller times count from the start of a run
+
+_TICKS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), 1e3),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "micros", "microsecond", "microseconds"), 1e6),
+    **dict.fromkeys(("ns", "nanos", "nanoseconds"), 1e9),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 1 / MINUTE),
+    **dict.fromkeys(("h", "hh", "hr", "hrs", "hour", "hours"), 1 / HOUR),
+    **dict.fromkeys(("d", "day", "days"), 1 / DAY),
+}
+_TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "epoch", "unixtime", "elapsed"} | {
+    *("zeit", "zeitstempel", "datum", "uhrzeit", "temps", "heure", "fecha", "hora", "tijd")
+}
+_FILLER = {
+    "stamp",
+    "unix",
+    "posix",
+    "utc",
+    "gmt",
+    "local",
+    "relative",
+    "rel",
+    "abs",
+    "in",
+    "of",
+} | {*("log", "sample", "event", "yyyy", "yy", "mm", "dd", "ss", "excel", "serial")}
+_HINTS = {"t", "seconds", "secs", "sec", "millis", "micros", "ms"}  # a time, if it only rises
+_CALENDAR = {"year": "y", "yyyy": "y", "yy": "y", "yr": "y", "month": "m", "mo": "m", "mon": "m"}
+_CALENDAR |= {"day": "d", "dd": "d", "dy": "d", "doy": "j"}
+_PARTS = (
+    (1 / HOUR, 24),
+    (1 / MINUTE, 59),
+    (1.0, 60),
+    (1e3, 999),
+    (1e6, 1e6),
+)  # ticks, and the most
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def is_time_name(name: str) -> bool:
+    """Whether a name says "time" and little else.
+
+    >>> [is_time_name(name) for name in ("Time (s)", "unixTimestamp", "cycle time")]
+    [True, True, False]
+    """
+    words = set(_words(name))
+    return bool(words & _TIME_WORDS) and words <= _TIME_WORDS | _FILLER | _TICKS.keys()
+
+
+def find_clock(
+    texts: Mapping[str, list[str]],
+    values: Mapping[str, NDArray[np.float64]],
+    chosen: str | None,
+    unnamed: Mapping[str, int],
+) -> Clock | None:
+    """Find the time, given each column's cells that are not blank, and those that are numbers.
+
+    `chosen` is the user's column, and `unnamed` gives the positions of columns with no header.
+    """
+    names = sorted(texts, key=lambda name: (name != chosen, not is_time_name(name)))
+    full = [name for name in names if 2 * len(texts[name]) >= max(map(len, texts.values()))]
+    # A number such as 20240131 is a date only in a column that says so.
+    worded = [name for name in full if name not in values or name == chosen or is_time_name(name)]
+    dated = [name for name in worded if _mostly(texts[name], dates.is_date)]
+    timed = [n for n in full if n not in dated and _mostly(texts[n], dates.is_duration)]
+    if chosen is not None and chosen not in dated + timed:
+        return _number_clock(chosen, values[chosen]) if chosen in values else None
+    dated.sort(key=lambda n: (n != chosen, len(set(texts[n])) == 1, ":" not in texts[n][0]))
+    parts = _find_parts(values)
+    if dated:
+        name = dated[0]
+        timeless = all(re.search(r"^[^:]*$|00:00:00(\.0+)?$", text) for text in texts[name])
+        if timeless and timed:
+            clock = Clock(kind="date", columns=(name, timed[0]))
+        elif chosen in timed:
+            clock = Clock(kind="duration", columns=(timed[0],))
+        else:
+            clock = Clock(kind="date", columns=(name,), parts=parts if timeless else {})
+        if zone := re.search(r"(?:UTC|GMT) ?([+-]\d\d?(?::?\d\d)?)?", " ".join(clock.columns)):
+            clock.offset = dates.utc_offset(zone[0])
+    elif calendar := _find_calendar(values):
+        clock = Clock(kind="calendar", columns=calendar, parts=parts)
+    elif timed:
+        clock = Clock(kind="duration", columns=(timed[0],))
+    elif len(parts := parts or _unnamed_parts(values, unnamed)) > 1:
+        return Clock(kind="duration", columns=(), parts=parts)
+    else:
+        found = (n for n in full if n in values and _is_time(n, values[n], unnamed.get(n)))
+        return next((_number_clock(name, values[name]) for name in found), None)
+    if not clock.parts and not re.search(r":\d\d[.,]\d", texts[clock.columns[-1]][0]):
+        clock.parts = _find_fraction(values)
+    return clock
+
+
+def _mostly(cells: list[str], test: Callable[[str], bool]) -> bool:
+    sample = cells[:: max(1, len(cells) // 16)]
+    return 2 * sum(map(test, sample)) > len(sample)
+
+
+def _is_time(name: str, values: NDArray[np.float64], position: int | None) -> bool:
+    steps = np.diff(values)
+    if is_time_name(name):
+        return True
+    if position is not None:
+        seconds = in_seconds(values, None)
+        recent = bool(np.all((seconds > EPOCH_RANGE[0]) & (seconds < EPOCH_RANGE[1])))
+        return recent and abs(np.sign(steps).sum()) >= len(steps) / 2
+    words = _words(name)
+    hinted = bool(words) and words[0] in _HINTS and set(words[1:]) <= _TICKS.keys()
+    return hinted and name[0] != "T" and not re.search(r"\d", name) and bool(np.all(steps > 0))
+
+
+def _number_clock(name: str, values: NDArray[np.float64]) -> Clock:
+    ticks = next((_TICKS[word] for word in _words(name) if word in _TICKS), None)
+    in_range = np.all((values > SERIAL_RANGE[0]) & (values < SERIAL_RANGE[1]))
+    # Days have long fractions where seconds have short ones.
+    like_days = "dat" in name.lower() or np.any(values != np.round(values, 3))
+    if ticks is None and in_range and like_days:
+        return Clock(kind="serial", columns=(name,))
+    return Clock(kind="number", columns=(name,), ticks=ticks)
+
+
+def _find_calendar(values: Mapping[str, NDArray[np.float64]]) -> tuple[str, ...]:
+    roles = {"m" if n == "MM" else _CALENDAR.get(n.lower()): n for n in reversed(list(values))}
+    return next((tuple(roles[r] for r in s) for s in ("ymd", "yj") if set(s) <= roles.keys()), ())
+
+
+def _find_parts(values: Mapping[str, NDArray[np.float64]]) -> dict[str, float]:
+    """Find columns named hour, minute and so on, for as long as each follows from the last."""
+    named = {
+        1 / MINUTE if n == "mm" else 1.0 if n == "ss" else _TICKS.get(n.lower()): n for n in values
+    }
+    parts = {}
+    for ticks, most in _PARTS:
+        if ticks in named and _within(values[named[ticks]], most):
+            parts[named[ticks]] = ticks
+        elif ticks <= 1:
+            break
+    return parts
+
+
+def _unnamed_parts(
+    values: Mapping[str, NDArray[np.float64]], unnamed: Mapping[str, int]
+) -> dict[str, float]:
+    """Find hour, minute, second and microsecond by their values, in the first four columns."""
+    names = [name for name, position in unnamed.items() if position <= 4 and name in values]
+    if len(names) < 4 or len({len(values[name]) for name in names}) > 1:
+        return {}
+    finest = _PARTS[3] if values[names[3]].max() <= _PARTS[3][1] else _PARTS[4]
+    parts = dict(zip(names, (*_PARTS[:3], finest), strict=True))
+    if not all(
+        _within(values[n], most) and not np.any(values[n] % 1) for n, (_, most) in parts.items()
+    ):
+        return {}
+    steps = np.diff(np.sum([values[name] / ticks for name, (ticks, _) in parts.items()], axis=0))
+    ticking = len(steps) > 0 and np.mean((steps > 0) & (steps < 1)) > 0.9
+    return {name: ticks for name, (ticks, _) in parts.items()} if ticking else {}
+
+
+def _find_fraction(values: Mapping[str, NDArray[np.float64]]) -> dict[str, float]:
+    for name, column in values.items():
+        words = set(_words(name)) - {"time"}
+        if words & {"fract", "frac", "fraction"} and words & {"s", "sec"} and _within(column, 1):
+            return {name: 1.0}
+        if len(words) == 1 and _TICKS.get(words.pop()) == 1e3 and _within(column, 999):
+            return {name: 1e3}
+    return {}
+
+
+def _within(values: NDArray[np.float64], most: float) -> bool:
+    return bool(np.all((values >= 0) & (values <= most)))
