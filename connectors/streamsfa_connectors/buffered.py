@@ -1,6 +1,8 @@
 """A paho client that reads and writes its socket in bulk."""
 
+import socket
 import struct
+import sys
 from collections.abc import Iterable
 
 from paho.mqtt.client import PUBACK, Client
@@ -26,6 +28,10 @@ class BufferedClient(Client):
         self._may_read = True
         while not self.loop_read() and self._offset < len(self._received):
             pass
+        # Mosquitto sends one message and holds the rest of its window until TCP acknowledges that
+        # one, which the kernel would put off for 40 ms in the hope of a reply to send with it.
+        if sys.platform == "linux" and isinstance(connection := self.socket(), socket.socket):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def acknowledge(self, message_ids: Iterable[int]) -> None:
         """Acknowledge QoS 1 messages in one write."""

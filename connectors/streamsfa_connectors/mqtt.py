@@ -112,7 +112,7 @@ class MqttSource:
             delivery.positions[_SUBSCRIPTIONS] = json.dumps(sorted(self._stored))
         self._unconfirmed |= bool(delivery)
         if not self._unconfirmed:
-            self._subscriber.acknowledge()  # messages that gave nothing, or they would fill the window
+            self._subscriber.acknowledge()  # messages that gave nothing must not fill the window
         return delivery
 
     def confirm(self) -> None:
