@@ -11,7 +11,6 @@ import math
 import time
 from collections import Counter
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Literal
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
@@ -22,12 +21,11 @@ from starlette.routing import Route
 from streamsfa.fleet.encode import iso_time
 from streamsfa.report import views
 from streamsfa.report.views import Json
+from streamsfa.service.daemon import Daemon
 from streamsfa.service.overview import AssetState, Overview
+from streamsfa.service.requests import Command
 from streamsfa.web import metrics, ranking
 from streamsfa_connectors.times import parse_time
-
-if TYPE_CHECKING:
-    from streamsfa.service.daemon import Daemon
 
 PAGE = 50  # assets in one answer, unless `limit` asks for more
 POINTS = 800  # about one for each pixel of a chart
@@ -39,7 +37,7 @@ TREND_ROWS = 10_000  # for an asset with no times
 class Api:
     """Answers from a running daemon."""
 
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._trends: dict[str, tuple[int, list[float]]] = {}  # and the `seq` they last until
         self.routes = [
@@ -107,7 +105,7 @@ class Api:
         points = history.between(name, start, end).thinned(POINTS)
         return _answer(**views.history(points, request.query_params.getlist("sensor")))
 
-    async def submit(self, command: Literal["ack", "rebaseline"], request: Request) -> Response:
+    async def submit(self, command: Command, request: Request) -> Response:
         name = _named(request, self._daemon.overview()).name
         return _answer(message=await asyncio.to_thread(self._daemon.submit, command, name))
 

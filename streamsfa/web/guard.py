@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamsfa.report.files import content_policy
+from streamsfa.service.settings import is_loopback
 
 _HEADERS = {
     "Content-Security-Policy": content_policy(scripts="'self'", styles="'self'")
@@ -20,14 +20,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "private, no-cache",
 }
-
-
-def is_loopback(host: str | None) -> bool:
-    """Tell whether a name or an address can only mean this machine."""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -68,11 +60,11 @@ class Guard:
         return None
 
 
-def _hostname(host: str) -> str | None:
+def _hostname(host: str) -> str:
     try:
-        return urlsplit(f"//{host}").hostname
+        return urlsplit(f"//{host}").hostname or ""
     except ValueError:
-        return None
+        return ""
 
 
 def _offered_token(headers: Headers) -> bytes:

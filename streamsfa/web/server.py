@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import uvicorn
 from starlette.applications import Starlette
@@ -17,13 +16,11 @@ from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
 from streamsfa.report import files
+from streamsfa.service.daemon import Daemon
 from streamsfa.service.settings import WebSettings
 from streamsfa.web.api import Api
 from streamsfa.web.guard import Guard, error
 from streamsfa.web.pacing import BoundedProtocol, Pacing
-
-if TYPE_CHECKING:
-    from streamsfa.service.daemon import Daemon
 
 STATIC = Path(__file__).parent / "static"
 SCRIPTS = *files.SCRIPTS, STATIC / "fleet.js", STATIC / "asset.js", STATIC / "live.js"
@@ -31,7 +28,7 @@ GRACE = 1  # seconds that a slow client may delay a stop
 
 
 @contextmanager
-def serve(daemon: "Daemon", settings: WebSettings) -> Iterator[str]:
+def serve(daemon: Daemon, settings: WebSettings) -> Iterator[str]:
     """Run the dashboard in a thread, and yield its address. Port 0 takes any free one."""
     if not settings.token and not settings.loopback:
         raise ValueError(f"the dashboard needs a token to listen on {settings.host}")
@@ -75,7 +72,7 @@ def _listen(settings: WebSettings) -> socket.socket:
     return listener
 
 
-def _app(daemon: "Daemon") -> Starlette:
+def _app(daemon: Daemon) -> Starlette:
     tags = "".join(f'<script defer src="static/{path.name}"></script>' for path in SCRIPTS)
     index = (STATIC / "index.html").read_text("utf-8")
     index = index.replace("<!-- scripts -->", files.map_style_marks() + tags)
