@@ -1,7 +1,10 @@
-"""`Monitor`: a first score and wear from a frozen slow-feature model."""
+"""`Monitor`, the river anomaly detector."""
 
+import math
+import operator
 import os
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -10,14 +13,52 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
-from streamsfa.core import archive
-from streamsfa.monitor import readings as r
-from streamsfa.monitor.channels import counters
+from streamsfa.core import archive, frames
+from streamsfa.core.frames import Floats
+from streamsfa.monitor import idle as idle_rule
+from streamsfa.monitor import inputs as given
+from streamsfa.monitor import readings, state
+from streamsfa.monitor.baseline import MIN_ROWS, SAMPLE_ROWS, collect
 from streamsfa.monitor.durations import seconds
+from streamsfa.monitor.fit import fit
+from streamsfa.monitor.readings import Reading, Readings
+from streamsfa.monitor.watch import watch
 
 
 class Monitor(base.AnomalyDetector):
-    """Scores each row against the slow features of a healthy baseline."""
+    """Alarms, wear and sensor health for one machine, with no labels and no tuning.
+
+    The first rows are taken as healthy. Their slow features become a frozen baseline, against
+    which wear is measured, and the start of a tracking model, which follows normal slow change
+    and raises an alarm on abrupt or dynamic faults.
+
+    Parameters
+    ----------
+    baseline
+        How much to take as healthy: a number of rows, or a duration such as `"7d"` if rows come
+        with times. It should span warm-up and the machine's usual cycles.
+    sensitivity
+        Multiplies the score, whose limit is 1, and lowers the wear limit by its square root.
+    idle
+        A rule such as `"rpm < 100"`. Rows that meet it are neither learned nor judged.
+    n_components
+        How many slow features a reading reports. All are monitored.
+    keep
+        Channels to use even if they only ever rise in the baseline, as counters do.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> monitor = Monitor(baseline=300)
+    >>> for row in range(400):
+    ...     load, leak = rng.normal(), 3 * (row >= 350)
+    ...     flow, power, heat = load + rng.normal([32, 5, 60], 0.2)
+    ...     reading = monitor.update({"flow": flow - leak, "power": power, "heat": heat})
+    >>> reading["status"], reading["contributors"][0]["sensor"]
+    ('alarm', 'flow')
+
+    """
 
     def __init__(
         self,
@@ -25,113 +66,263 @@ class Monitor(base.AnomalyDetector):
         sensitivity: float = 1.0,
         idle: str | None = None,
         n_components: int = 3,
-        keep: Sequence[str] = (),
+        keep: Sequence[Hashable] = (),
     ) -> None:
+        if isinstance(baseline, str | timedelta):
+            self._length = math.inf, seconds(baseline)
+        elif isinstance(baseline, int | np.integer) and baseline >= MIN_ROWS:
+            self._length = float(baseline), math.inf
+        else:
+            raise ValueError(
+                f'baseline is {baseline!r}; give {MIN_ROWS} or more rows, or a duration such as "7d"'
+            )
+        if not 0 < sensitivity < math.inf:
+            raise ValueError(f"sensitivity must be a positive number, not {sensitivity!r}")
+        if not isinstance(n_components, int | np.integer) or n_components < 1:
+            raise ValueError(f"n_components must be a whole number from 1, not {n_components!r}")
         self.baseline = baseline
         self.sensitivity = sensitivity
         self.idle = idle
         self.n_components = n_components
-        self.keep = keep
-        self.inputs: tuple[str, ...] = ()
-        self._seq = 0
+        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
+
+        self._stream = np.zeros(1, state.STREAM)
+        self._stream["time"] = math.nan
+        self._idle_channel = None
+        if idle is not None:
+            self._idle_channel, *limits = idle_rule.parse(idle)
+            self._stream["idle_low"], self._stream["idle_high"] = limits
+        self._set_inputs(())
         self.rebaseline()
 
-    def rebaseline(self) -> None:
-        self.progress = 0.0
-        self.ignored: dict[str, str] = {}
-        self.notes: list[str] = []
-        self._rows = np.empty((0, len(self.inputs)))
-        self._start: float | None = None
-        self.slowness = self._mean = self._smooth = self._last = np.empty(0)
-        self.weights = np.empty((0, 0))
+    def score_one(self, x: Mapping[Any, Any], time: Any = None) -> float:
+        """Return a row's score without learning it: 1 is the limit, and 0 while learning."""
+        if self._model is not None:
+            one = self._load_row(x, time, learn=False)
+            return self._watch(one.values, one.times, one.table, one.faults, False)
+        if self._stream["rows"][0] >= MIN_ROWS and self._ends_baseline(time):
+            return self.from_bytes(self.to_bytes()).update(x, time)["score"] or 0.0
+        return 0.0
 
-    def mark_gap(self) -> None:
-        self._last = np.full_like(self._last, np.nan)
+    def learn_one(self, x: Mapping[Any, Any], time: Any = None) -> None:
+        """Learn the next row. None, NaN and an absent key are missing values."""
+        one = self._load_row(x, time, learn=True)
+        if self._model is None:
+            self._advance(one.values, one.times, one.table, one.faults)
+        else:
+            self._watch(one.values, one.times, one.table, one.faults, True)
 
-    def update(self, x: Mapping[str, Any], time: float | None = None) -> r.Reading:
-        times = None if time is None else np.array([time])
-        return self.update_many(np.array([[*x.values()]], float), times, [*x]).reading(0)
-
-    def learn_one(self, x: dict[Any, Any]) -> None:
-        self.update(x)
-
-    def score_one(self, x: dict[Any, Any]) -> float:
-        return self.from_bytes(self.to_bytes()).update(x).score or 0.0
+    def update(self, x: Mapping[Any, Any], time: Any = None) -> Reading:
+        """Score the next row, then learn it. `time` is a datetime or seconds since the epoch."""
+        self._one.faults.fill(0)
+        self.learn_one(x, time)
+        one = self._one
+        return readings.describe(self.inputs, one.table[0].tolist(), one.values[0], one.faults[0])
 
     def update_many(
-        self, X: Any, time: NDArray[np.float64] | None = None, inputs: Sequence[str] | None = None
-    ) -> r.Readings:
-        names = list(inputs or getattr(X, "columns", [f"x{i}" for i in range(X.shape[1])]))
-        if self.progress < 1:
-            added = sorted({*names} - {*self.inputs})
-            self.inputs += tuple(added)
-            self._rows = np.pad(self._rows, [(0, 0), (0, len(added))], constant_values=np.nan)
-        values = np.full((len(X), len(self.inputs)), np.nan)
-        for name, column in zip(names, np.asarray(X, float).T, strict=True):
-            if name in self.inputs:
-                values[:, self.inputs.index(name)] = column
-        table = np.full((len(X), r.FIRST_SLOW + self.n_components), np.nan)
-        table[:, r.TIME] = np.nan if time is None else time
-        table[:, r.FIRST_INDEX : r.FIRST_SHARE] = -1
-        for x, row in zip(values, table, strict=True):
-            self._seq += 1
-            row[r.SEQ] = self._seq
-            (self._learn if self.progress < 1 else self._score)(x, row)
-        return r.Readings(self.inputs, values, table, (~np.isfinite(values)).astype(np.uint8))
+        self, X: Any, time: Any = None, inputs: Sequence[Hashable] | None = None
+    ) -> Readings:
+        """Do `update` for each row of a data frame or 2-D array, with a time for each if given.
 
-    def _learn(self, x: NDArray[np.float64], row: NDArray[np.float64]) -> None:
-        row[r.STATUS] = r.LEARNING
-        self._rows = np.vstack([self._rows, x])
-        self._start = float(row[r.TIME]) if self._start is None else self._start
-        if isinstance(self.baseline, int):
-            self.progress = len(self._rows) / self.baseline
-        else:
-            self.progress = min(1.0, float(row[r.TIME] - self._start) / seconds(self.baseline))
-        if self.progress < 1:
+        An array's columns are named by `inputs`, or else are the monitor's own `inputs`.
+        """
+        values, names = given.read_table(X, inputs, self.inputs)
+        times = given.read_times(time, len(values))
+        self._meet(names, times)
+        values = given.arrange(values, names, self.inputs)
+        table = np.empty((len(values), readings.FIRST_SLOW + self.n_components))
+        faults = np.zeros(values.shape, np.uint8)
+        self._advance(values, times, table, faults)
+        return Readings(self.inputs, values, table, faults)
+
+    def mark_gap(self) -> None:
+        """Say that the next row does not follow the last. Rows with times need no such call."""
+        self._stream["broken"] = 1
+
+    def rebaseline(self) -> None:
+        """Forget the model and take the next rows as healthy, as after a repair."""
+        self._model: state.Model | None = None
+        self.ignored: dict[Hashable, str] = {}
+        self.notes: list[str] = []
+        self._stream[["rows", "kept", "stride", "elapsed", "leapt"]] = 0, 0, 1, 0, 0
+        self._sample = self._new_sample(np.empty((0, 1)))
+
+    def end_baseline(self) -> None:
+        """End learning now, with the rows so far."""
+        if self._model is not None:
             return
-        rows = np.ma.masked_invalid(self._rows)
-        self._mean = rows.mean(0).filled(0)
-        scale = np.where(counters(self._rows), np.inf, rows.std(0).filled(0) + 1e-12)
-        z = ((rows - self._mean) / scale).filled(0)
-        variances, axes = np.linalg.eigh(z.T @ z / len(z))
-        whiten = axes[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
-        steps = np.diff(z @ whiten, axis=0)
-        self.slowness, turn = np.linalg.eigh(steps.T @ steps / len(steps))
-        self.weights = whiten @ turn / scale[:, None]
-        self._smooth, self._last = np.zeros((2, len(self.slowness)))
-        self._rows = self._rows[:0]
+        rows, kept = self._stream[["rows", "kept"]].item()
+        if rows < MIN_ROWS:
+            raise ValueError(f"the baseline has {rows} rows, and needs at least {MIN_ROWS}")
+        order = [self.inputs.index(name) for name in given.canonical(self.inputs)]
+        result = fit(self._sample[:kept], self._stream, self.inputs, order, self.keep)
+        if result.model is None:
+            self.rebaseline()
+        else:
+            self._sample = np.empty((0, 1))
+        self._model, self.ignored, self.notes = result
+        if self.idle and self._stream["idle_column"][0] < 0:
+            self.notes.append(f"The idle rule {self.idle!r} names no channel, so it never applies.")
 
-    def _score(self, x: NDArray[np.float64], row: NDArray[np.float64]) -> None:
-        offset = np.where(np.abs(x) < 1e100, x - self._mean, 0)
-        y = offset @ self.weights
-        squares = np.array([y**2, np.nan_to_num(y - self._last) ** 2 / self.slowness])
-        self._last, self._smooth = y, 0.95 * self._smooth + 0.05 * y
-        groups = [half.sum() for kind in squares for half in np.array_split(kind, 2)]
-        row[r.FIRST_STATISTIC : r.FIRST_INDEX] = np.divide(groups, 40 + 4 * len(y))
-        row[r.SCORE] = row[r.FIRST_STATISTIC : r.FIRST_INDEX].max() * self.sensitivity
-        row[r.WEAR], row[r.WEAR_LIMIT] = np.linalg.norm(self._smooth), 4
-        row[r.STATUS] = r.ALARM if row[r.SCORE] > 1 else r.DRIFTING if row[r.WEAR] > 4 else r.OK
-        row[r.FIRST_SLOW :][: len(y)] = y[: self.n_components]
-        shares = np.abs(offset * (self.weights @ y))
-        for rank, index in enumerate(np.argsort(-shares)[: r.TOP * int(row[r.STATUS] != r.OK)]):
-            columns = np.add([r.FIRST_INDEX, r.FIRST_SHARE, r.FIRST_EXPECTED], rank)
-            row[columns] = index, shares[index] / (shares.sum() or 1), self._mean[index]
+    @property
+    def progress(self) -> float:
+        """The share of the baseline that has been seen. It is 1 only once learning has ended."""
+        if self._model is not None:
+            return 1.0
+        (rows, duration), stream = self._length, self._stream[0]
+        return min(max(float(stream["rows"] / rows + stream["elapsed"] / duration), 0.0), 0.999)
+
+    @property
+    def slowness(self) -> Floats:
+        """The variance of each baseline feature's steps, slowest first. Empty while learning."""
+        return np.empty(0) if self._model is None else self._model.features["slowness"].copy()
+
+    @property
+    def weights(self) -> Floats:
+        """Each input's weight in each feature, in its own units. A lone sensor's lags are summed."""
+        weights = np.zeros((len(self.inputs), len(self.slowness)))
+        if self._model is not None:
+            channels = self._model.channels
+            deviation = np.where(channels["deviation"] > 0, channels["deviation"], math.inf)
+            np.add.at(weights, channels["column"], self._model.weights / deviation[:, None])
+        return weights
 
     def to_bytes(self) -> bytes:
-        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        fields = {k: v for k, v in vars(self).items() if k not in arrays}
-        return archive.pack("Monitor", fields, arrays)
+        """Return the monitor in a versioned format that runs no code when it is loaded."""
+        params = self._get_params()
+        if isinstance(self.baseline, timedelta):
+            params["baseline"] = f"{self.baseline.total_seconds():f}s"
+        fields = {"inputs": self.inputs, "ignored": [*self.ignored.items()], "notes": self.notes}
+        arrays = state.flatten({"stream": self._stream})
+        if self._model is None:
+            arrays["sample"] = self._sample[: self._stream["kept"][0]]
+        else:
+            arrays |= self._model.arrays()
+        return archive.pack("Monitor", fields | {"params": params}, arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        fields, arrays = archive.unpack("Monitor", data)
-        monitor = cls()
-        vars(monitor).update(fields, **arrays, inputs=tuple(fields["inputs"]))
+        """Undo `to_bytes`."""
+        fields, arrays = archive.unpack("Monitor", bytes(data))
+        monitor = cls(**fields["params"])
+        monitor._stream = state.rebuild("stream", state.STREAM, arrays)
+        monitor._set_inputs(tuple(map(_hashable, fields["inputs"])))
+        monitor.ignored = {_hashable(name): reason for name, reason in fields["ignored"]}
+        monitor.notes = fields["notes"]
+        if "sample" in arrays:
+            monitor._sample = monitor._new_sample(arrays["sample"])
+        else:
+            monitor._model = state.Model.from_arrays(arrays)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_bytes` to a file, replacing it in one step."""
         archive.write(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Undo `save`."""
         return cls.from_bytes(Path(path).read_bytes())
+
+    def __reduce__(self) -> tuple[Any, tuple[bytes]]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def _set_inputs(self, inputs: tuple[Hashable, ...]) -> None:
+        self.inputs = inputs
+        self._one = _OneRow(inputs, self.n_components)
+        names = [str(name) for name in inputs]
+        named = self._idle_channel in names
+        self._stream["idle_column"] = names.index(self._idle_channel or "") if named else -1
+
+    def _new_sample(self, kept: Floats) -> Floats:
+        sample = np.empty((int(min(self._length[0], SAMPLE_ROWS)), 1 + len(self.inputs)))
+        sample[: len(kept)] = math.nan
+        sample[: len(kept), : kept.shape[1]] = kept
+        return sample
+
+    def _meet(self, names: Sequence[Hashable], times: Floats) -> None:
+        """Check that rows can be learned, and take note of channels not seen before."""
+        if self._model is None and self._length[1] < math.inf and np.isnan(times).any():
+            raise ValueError(
+                f"the baseline is a duration ({self.baseline}), so each row needs a time; "
+                "give times, or a number of rows as the baseline"
+            )
+        if names == self.inputs:
+            return
+        known = set(self.inputs)
+        new = tuple(name for name in names if name not in known)
+        if self._model is not None:
+            late = new[: max(given.MAX_CHANNELS - len(self.ignored), 0)]
+            self.ignored |= dict.fromkeys(late, _UNSEEN)
+        elif len(self.inputs) + len(new) > given.MAX_CHANNELS:
+            raise ValueError(
+                f"found {len(self.inputs) + len(new)} channels, and a monitor takes at most "
+                f"{given.MAX_CHANNELS}; split them among several"
+            )
+        elif new:
+            self._set_inputs(self.inputs + new)
+            self._sample = self._new_sample(self._sample[: self._stream["kept"][0]])
+
+    def _load_row(self, x: Mapping[Any, Any], time: Any, learn: bool) -> "_OneRow":
+        one = self._one
+        seconds = math.nan if time is None else given.read_time(time)
+        timeless = time is None and self._model is None and self._length[1] < math.inf
+        if type(x) is dict and len(x) == len(self.inputs) and not timeless:
+            try:
+                one.pack(one.buffer, 0, seconds, *one.pick(x))
+                return one
+            except (KeyError, TypeError, OverflowError, struct.error):
+                pass
+        row = {name: frames.number(x[name], name) for name in given.canonical(x)}
+        if learn:
+            self._meet(tuple(row), np.array([seconds]))
+        one = self._one
+        one.pack(one.buffer, 0, seconds, *(row.get(name, math.nan) for name in self.inputs))
+        return one
+
+    def _ends_baseline(self, time: Any) -> bool:
+        elapsed, last = self._stream[["elapsed", "time"]].item()
+        return bool(elapsed + given.read_time(time) - last >= self._length[1])
+
+    def _advance(
+        self, values: Floats, times: Floats, table: Floats, faults: NDArray[np.uint8]
+    ) -> None:
+        while self._model is None:
+            taken, complete = collect(
+                values, times, self._stream, self._sample, *self._length, table, faults
+            )
+            if not complete:
+                return
+            self.end_baseline()
+            values, times, table, faults = (a[taken:] for a in (values, times, table, faults))
+        self._watch(values, times, table, faults, True)
+
+    def _watch(
+        self, values: Floats, times: Floats, table: Floats, faults: NDArray[np.uint8], learn: bool
+    ) -> float:
+        assert self._model is not None
+        return watch(
+            values, times, self._stream, *self._model, float(self.sensitivity), table, faults, learn
+        )
+
+
+_UNSEEN = "too few values in the baseline"
+
+
+def _hashable(name: Any) -> Hashable:
+    return tuple(map(_hashable, name)) if isinstance(name, list) else name
+
+
+class _OneRow:
+    """Arrays for one row at a time, made once since that costs more than scoring it."""
+
+    def __init__(self, inputs: tuple[Hashable, ...], n_components: int) -> None:
+        self.buffer = bytearray(8 * (1 + len(inputs)))
+        self.pack = struct.Struct(f"{1 + len(inputs)}d").pack_into
+        self.pick: Any = lambda x: [x[name] for name in inputs]
+        if len(inputs) > 1:
+            self.pick = operator.itemgetter(*inputs)
+        self.times, row = np.split(np.frombuffer(self.buffer), [1])
+        self.values = row.reshape(1, len(inputs))
+        self.table = np.empty((1, readings.FIRST_SLOW + n_components))
+        self.faults = np.zeros((1, len(inputs)), np.uint8)
