@@ -1,0 +1,1 @@
+"""Simulated pumps that go through the real file tail and daemon."""

@@ -1,0 +1,68 @@
+"""Running the simulated plant and a daemon together."""
+
+import logging
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from streamsfa.demo.plant import BASELINE, PAST, ROWS_A_SECOND, Plant
+from streamsfa.demo.terminal import Terminal
+from streamsfa.service.config import WebSettings, load
+from streamsfa.service.daemon import Daemon
+from streamsfa.service.signals import stop_on_signals
+from streamsfa.web.server import serve
+
+TICK = 0.25  # seconds between writes to the logs
+CONFIG = f"""
+[monitor]
+baseline = {BASELINE}
+
+[[source]]
+type = "file"
+path = "*.csv"
+
+[web]
+"""
+
+
+def run(duration: float | None) -> None:
+    """Run until a signal comes, or for `duration` seconds from the first readings."""
+    logging.getLogger("streamsfa.service").setLevel(logging.ERROR)  # the terminal tells the story
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamsfa-demo-")))
+        (folder / "demo.toml").write_text(CONFIG)
+        daemon = stack.enter_context(Daemon(load(folder / "demo.toml")))
+        stack.enter_context(stop_on_signals(daemon.stop))
+        plant = Plant(folder)
+        plant.run_until(PAST)
+        try:
+            address = stack.enter_context(serve(daemon, WebSettings()))
+        except OSError:  # the usual port is taken
+            address = stack.enter_context(serve(daemon, WebSettings(listen="127.0.0.1:0")))
+        terminal = stack.enter_context(Terminal(address))
+        ended = threading.Event()
+
+        def drive() -> None:
+            started = None
+            while not ended.wait(TICK):
+                overview = daemon.overview()
+                terminal.show(overview)
+                if started is None and not any(asset.seq >= PAST for asset in overview.assets):
+                    continue  # the kernels may still be compiling
+                started = started or time.monotonic()
+                elapsed = time.monotonic() - started
+                plant.run_until(PAST + int(elapsed * ROWS_A_SECOND))
+                if elapsed >= (math.inf if duration is None else duration):
+                    return
+
+        driver = stack.enter_context(ThreadPoolExecutor(1)).submit(drive)
+        driver.add_done_callback(lambda _: daemon.stop())
+        try:
+            daemon.run()
+        finally:
+            ended.set()
+        driver.result()

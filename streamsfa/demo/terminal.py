@@ -1,0 +1,61 @@
+"""What the demo prints: a line for each change, over a live table where there is a terminal."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from streamsfa.demo.plant import ROLES, ROWS_A_SECOND
+from streamsfa.demo.pumps import ROW_SECONDS
+from streamsfa.service.overview import AssetState, Overview
+from streamsfa.web import ranking
+
+_STYLES = {"alarm": "bold red", "drifting": "yellow", "sensor_fault": "magenta", "ok": "green"}
+_NAME_WIDTH = max(map(len, ROLES))
+
+
+class Terminal:
+    """A context manager that leaves the last table on the screen."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._console = Console(highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False)
+        self._conditions: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        say = self._console.print
+        say(f"Simulated pumps, at {ROWS_A_SECOND * ROW_SECONDS // 60} minutes a second:")
+        for name, role in ROLES.items():
+            say(f"  [bold]{name:{_NAME_WIDTH}}[/]  {role.story}")
+        say(f"\nDashboard: [bold cyan]{self._address}[/]  (Ctrl+C stops the demo)\n")
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, overview: Overview) -> None:
+        """Print what has changed, and redraw the table."""
+        table = Table("asset", "status", "wear", "limit", "score", "why", box=None, pad_edge=False)
+        for state in sorted(overview.assets, key=ranking.rank):
+            condition = ranking.condition(state)
+            word = Text(condition.replace("_", " "), _STYLES.get(condition, "dim"))
+            if self._conditions.get(state.name) != condition:
+                self._conditions[state.name] = condition
+                line = f"{state.name:{_NAME_WIDTH}} ", word, Text(_why(state), "dim")
+                self._console.print(*line, soft_wrap=True)
+            figures = state.wear, state.wear_limit, state.score
+            cells = ("" if figure is None else f"{figure:.2f}" for figure in figures)
+            table.add_row(state.name, word, *cells, Text(_why(state)))
+        self._live.update(Padding(table, (1, 0, 0, 0)), refresh=True)
+
+
+def _why(state: AssetState) -> str:
+    if state.status == "learning":
+        return f"{state.progress:.0%}"
+    faults = [f"{sensor} is {kind}" for sensor, kind in state.sensor_faults.items()]
+    return ", ".join([cause["sensor"] for cause in state.contributors[:2]] + faults)
