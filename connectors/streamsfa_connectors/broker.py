@@ -17,7 +17,9 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 KEEPALIVE_SECONDS = 30  # a dead link is noticed within twice this
 LAST_RETRY_SECONDS = 10.0  # short, since a broker queues only so much for an absent client
 SESSION_SECONDS = 30 * 86_400  # outlasts any repair, yet frees the broker of a retired daemon
-WINDOW = 1_000  # unacknowledged messages that a version 5 broker may send, and so one commit's load
+# Unacknowledged messages that a version 5 broker may send: enough to spread a commit's cost, and
+# few enough that each of them is still remembered if it comes again.
+WINDOW = 500
 
 _Client = TypeVar("_Client", bound=Client)
 
@@ -28,7 +30,7 @@ class BrokerSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     url: str
-    version: Literal["3.1.1", "5"] = "3.1.1"  # the one that every broker speaks
+    version: Literal["3.1.1", "5"] | None = None
     client_id: str | None = Field(None, min_length=1)
     username: str | None = None
     password_env: str | None = None
@@ -39,8 +41,8 @@ class BrokerSettings(BaseModel):
 
     @field_validator("version", mode="before")
     @classmethod
-    def _version_as_text(cls, version: object) -> str:
-        return str(version).removesuffix(".0")
+    def _version_as_text(cls, version: object) -> str | None:
+        return None if version is None else str(version).removesuffix(".0")
 
     @field_validator("url")
     @classmethod
@@ -76,20 +78,20 @@ class Broker:
         self._address = (url.hostname or "", url.port or PORTS[url.scheme])
         self._client_id = settings.client_id or client_id
         self.persistent = persistent
-        self._v5 = settings.version == "5"
+        self.version = settings.version
         self._username = settings.username
         self._password = read_secret(
             "password", settings.password_env, settings.password_file, base
         )
         self._tls = _tls_context(settings, base) if url.scheme == "mqtts" else None
 
-    def client(self, kind: type[_Client], reconnects: bool = False) -> _Client:
+    def client(self, kind: type[_Client], v5: bool, reconnects: bool = False) -> _Client:
         """Return a client that is ready to connect, by `reconnect` or in its own network thread."""
         client = kind(
             CallbackAPIVersion.VERSION2,
             self._client_id,
-            clean_session=None if self._v5 else not self.persistent,
-            protocol=MQTTv5 if self._v5 else MQTTv311,
+            clean_session=None if v5 else not self.persistent,
+            protocol=MQTTv5 if v5 else MQTTv311,
             reconnect_on_failure=reconnects,
             manual_ack=True,
         )

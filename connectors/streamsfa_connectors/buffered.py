@@ -1,14 +1,17 @@
-"""A paho client that reads and writes its socket in bulk."""
+"""A paho client that takes messages in bulk, at a fraction of paho's own cost for each."""
 
 import socket
 import struct
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from paho.mqtt.client import PUBACK, Client
+from paho.mqtt.client import PUBACK, Client, MQTTv5
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.properties import VariableByteIntegers
 
 from streamsfa_connectors.payloads import MAX_MESSAGE_BYTES
 
+DUP, QOS, RETAIN = 0b1000, 0b0110, 0b0001  # the flags of a message
 READ_BYTES = 256 * 1024  # a few thousand ordinary messages; more than a TLS record, so none is left
 # Room for the longest topic and properties, so that what is kept of a payload is still too long.
 MAX_PACKET_BYTES = 2 * MAX_MESSAGE_BYTES
@@ -17,8 +20,9 @@ _PUBACK = struct.Struct("!BBH")  # packet type, length of the rest, message id
 
 class BufferedClient(Client):
     """Left to itself, paho makes three system calls to read a message and one to acknowledge it,
-    and holds a message of up to 256 MB in memory several times over."""
+    builds a table of all version 5 properties for it, and holds up to 256 MB of it in memory."""
 
+    receive: Callable[[bytearray, bytes, int, int], None]  # topic, payload, flags, message id
     _received = b""
     _offset = 0
     _may_read = False
@@ -37,6 +41,20 @@ class BufferedClient(Client):
         """Acknowledge QoS 1 messages in one write."""
         packets = b"".join([_PUBACK.pack(PUBACK, 2, message_id) for message_id in message_ids])
         self._packet_queue(PUBACK, packets, 0, 1)
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        start = topic_end = 2 + int.from_bytes(packet[:2])
+        if flags & QOS:
+            start += 2
+        message_id = int.from_bytes(packet[topic_end:start])
+        if self._protocol == MQTTv5:
+            try:
+                start += sum(VariableByteIntegers.decode(packet[start : start + 4]))  # type: ignore[no-untyped-call]
+            except IndexError:
+                return MQTTErrorCode.MQTT_ERR_PROTOCOL
+        self.receive(packet[2:topic_end], bytes(packet[start:]), flags, message_id)
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _sock_recv(self, bufsize: int) -> bytes:
         start = self._offset

@@ -3,10 +3,10 @@
 import json
 import time
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
-from paho.mqtt.client import MQTTMessage
 from pydantic import Field, field_validator, model_validator
 
 from streamsfa_connectors.broker import Broker, BrokerSettings
@@ -14,9 +14,9 @@ from streamsfa_connectors.payloads import Decoder
 from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.subscriber import Subscriber
 from streamsfa_connectors.times import zone
-from streamsfa_connectors.topics import TopicPattern
+from streamsfa_connectors.topics import TopicPattern, without_overlap
 
-MAX_ROUTES = 50_000  # topics whose asset and channel are remembered: 8 each for 6,000 assets
+MAX_TOPICS = 50_000  # whose asset and channel are remembered: 8 each for 6,000 assets
 MAX_TOPIC_LENGTH = 1_024  # far past real topics, which keeps the remembered ones small
 _SUBSCRIPTIONS = "subscriptions"
 
@@ -82,7 +82,7 @@ class MqttSource:
         self._asset = settings.asset
         self._patterns = [TopicPattern(topic) for topic in settings.topics]
         self._avoid = [TopicPattern(topic) for topic in avoid]
-        self._routes: dict[str, tuple[str, str, str] | None] = {}
+        self._names = lru_cache(MAX_TOPICS)(self._find_names)
         self._decoder = Decoder(
             settings.time,
             settings.asset_field,
@@ -93,7 +93,7 @@ class MqttSource:
         )
         self._subscriber = Subscriber(
             Broker(settings, base, client_id, settings.persistent),
-            [pattern.filter for pattern in self._patterns],
+            without_overlap(pattern.filter for pattern in self._patterns),
             self._receive,
         )
         self._stored: frozenset[str] = frozenset()
@@ -125,33 +125,21 @@ class MqttSource:
     def close(self) -> None:
         self._subscriber.close()
 
-    def _receive(self, message: MQTTMessage, backlog: bool) -> None:
-        payload = bytes(message.payload)
-        try:
-            topic = message.topic
-            route = self._routes[topic] if topic in self._routes else self._route(topic)
-        except ValueError as error:
-            self._decoder.reject("a topic", str(error), payload)
-            return
-        if route is None:
-            return
-        topic_filter, asset, channel = route
-        # A broker sends retained messages anew on every subscribe. Only the first time is news.
-        if message.retain and not message.dup and topic_filter not in self._subscriber.first_time:
-            return
-        self._decoder.add(payload, topic, asset, channel, time.time(), backlog)
-
-    def _route(self, topic: str) -> tuple[str, str, str] | None:
-        """Return the filter, asset and channel of a topic, or None if it is not to be read."""
+    def _receive(self, topic: str, payload: bytes, backlog: bool, retained: bool) -> None:
         if len(topic) > MAX_TOPIC_LENGTH:
-            raise ValueError(f"topic {topic[:40]!r}… is over {MAX_TOPIC_LENGTH} characters long")
-        if len(self._routes) >= MAX_ROUTES:
-            self._routes.clear()
-        route = None
+            reason = f"the topic is over {MAX_TOPIC_LENGTH:,} characters long"
+            self._decoder.reject(f"{topic[:40]}…", reason, payload)
+            return
+        # A broker sends retained messages anew on every subscribe. Only the first time is news.
+        if retained and any(TopicPattern(old).match(topic) for old in self._subscriber.inherited):
+            return
+        if names := self._names(topic):
+            self._decoder.add(payload, topic, *names, time.time(), backlog)
+
+    def _find_names(self, topic: str) -> tuple[str, str] | None:
+        """Return the asset and the channel of a topic, or None if it is not to be read."""
         if not any(own.match(topic) for own in self._avoid):
             for pattern in self._patterns:
                 if names := pattern.match(topic):
-                    route = (pattern.filter, names[0] or self._asset or topic, names[1])
-                    break
-        self._routes[topic] = route
-        return route
+                    return names[0] or self._asset or topic, names[1]
+        return None

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from paho.mqtt.client import MQTTMessage
+from paho.mqtt.client import MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamsfa_connectors.broker import LAST_RETRY_SECONDS, Broker
-from streamsfa_connectors.buffered import BufferedClient
+from streamsfa_connectors.buffered import DUP, RETAIN, BufferedClient
 from streamsfa_connectors.records import Health
 
 log = logging.getLogger(__name__)
@@ -24,16 +24,20 @@ _PROBE = "streamsfa/probe"  # leaving a topic that was never joined is a harmles
 
 
 class Subscriber:
-    """Passes each message to `receive`, with whether it waited in a backlog."""
+    """Gives `receive` each message: its topic, its payload, whether it waited in a backlog, and
+    whether it is a retained one that subscribing brought."""
 
     def __init__(
-        self, broker: Broker, filters: Iterable[str], receive: Callable[[MQTTMessage, bool], None]
+        self,
+        broker: Broker,
+        filters: Iterable[str],
+        receive: Callable[[str, bytes, bool, bool], None],
     ) -> None:
         self.health = Health(ok=False, detail=f"connecting to {broker.url}")
         self.subscribed: frozenset[str] = frozenset()  # as far as the broker has confirmed
-        self.first_time: frozenset[str] = frozenset()  # first subscribed on this connection
+        self.inherited: frozenset[str] = frozenset()  # subscribed before this connection
         self._broker = broker
-        self._filters = list(dict.fromkeys(filters))
+        self._filters = list(filters)
         self._receive = receive
         self._client: BufferedClient | None = None
         self._dialling: Future[BufferedClient] | None = None
@@ -41,6 +45,7 @@ class Subscriber:
         self._retry_seconds = FIRST_RETRY_SECONDS
         self._failure = ""
         self._connections = 0
+        self._may_fall_back = False
         self._unacknowledged: list[int] = []
         self._stale_request: int | None = None
         self._backlog = _Backlog()
@@ -66,7 +71,10 @@ class Subscriber:
             self._unacknowledged.clear()  # their ids mean nothing to the next connection
             if self._connected_at and now - self._connected_at > STEADY_SECONDS:
                 self._retry_seconds = FIRST_RETRY_SECONDS
-            self._fail(self._failure)
+            if self._may_fall_back:
+                self._dial(v5=False)
+            else:
+                self._fail(self._failure)
 
     def acknowledge(self) -> None:
         """Acknowledge every message so far."""
@@ -92,13 +100,14 @@ class Subscriber:
             self._backlog.probe_sent()
         client.loop_write()  # what callbacks have queued
 
-    def _dial(self) -> None:
+    def _dial(self, v5: bool = True) -> None:
         """Open the socket in a thread, since name look-up, TCP and TLS can each take seconds."""
         dialling = self._dialling = Future()
+        v5 = self._broker.version == "5" if self._broker.version else v5
 
         def connect() -> None:
             try:
-                client = self._broker.client(BufferedClient)  # a new one, with nothing stale
+                client = self._broker.client(BufferedClient, v5)  # a new one, with nothing stale
                 client.on_socket_open = _send_at_once
                 client.reconnect()
                 dialling.set_result(client)
@@ -122,8 +131,10 @@ class Subscriber:
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
-        client.on_message = self._on_message
+        client.receive = self._on_message
         self._connected_at = 0.0
+        # An older broker refuses version 5, or just hangs up.
+        self._may_fall_back = self._broker.version is None and client.protocol == MQTTv5
         self._failure = "closed the connection: check the port, TLS and the client certificate"
         return client
 
@@ -141,6 +152,7 @@ class Subscriber:
     def _on_connect(
         self, client: Any, userdata: None, flags: Any, reason: ReasonCode, properties: Any
     ) -> None:
+        self._may_fall_back &= reason == "Unsupported protocol version"
         if reason.is_failure:
             self._failure = f"refused the connection: {reason}"
             return
@@ -151,10 +163,10 @@ class Subscriber:
         if self.subscribed and self._broker.persistent and not flags.session_present:
             log.warning("%s has forgotten the session, and whatever it queued", self._broker.url)
         self._backlog.connected(flags.session_present)
-        self.first_time = frozenset(self._filters) - self.subscribed
+        self.inherited = self.subscribed
+        client.subscribe([(topic_filter, 1) for topic_filter in self._filters])
         if stale := self.subscribed.difference(self._filters):
             self._stale_request = client.unsubscribe(sorted(stale))[1]
-        client.subscribe([(topic_filter, 1) for topic_filter in self._filters])
 
     def _on_subscribe(
         self, client: Any, userdata: None, request: int, codes: list[ReasonCode], properties: Any
@@ -178,11 +190,12 @@ class Subscriber:
         else:
             self._backlog.probe_answered()
 
-    def _on_message(self, client: Any, userdata: None, message: MQTTMessage) -> None:
-        backlog = self._backlog.count_message() or message.dup or message.retain
-        self._receive(message, backlog)
-        if message.qos:
-            self._unacknowledged.append(message.mid)
+    def _on_message(self, topic: bytearray, payload: bytes, flags: int, message_id: int) -> None:
+        marks = flags & (DUP | RETAIN)
+        backlog = self._backlog.count_message() or marks > 0
+        self._receive(topic.decode(errors="replace"), payload, backlog, marks == RETAIN)
+        if message_id:  # QoS 0 has none
+            self._unacknowledged.append(message_id)
 
 
 def _send_at_once(client: Any, userdata: None, connection: Any) -> None:

@@ -1,6 +1,8 @@
 """Topic patterns such as `plant/{asset}/{channel}`, and names made safe to stand in a topic."""
 
 import re
+from collections.abc import Iterable
+from itertools import combinations, zip_longest
 from urllib.parse import quote
 
 _PLACEHOLDER = re.compile(r"\{(asset|channel)\}")
@@ -47,6 +49,33 @@ def _expression(level: str, pattern: str) -> str:
     if "+" in level or "#" in level:
         raise ValueError(f"topic {pattern!r}: + and # must fill a level, and # must come last")
     return "([^/]+?)".join(map(re.escape, _PLACEHOLDER.split(level)[::2]))
+
+
+def without_overlap(filters: Iterable[str]) -> list[str]:
+    """Widen filters that share a topic into one, since a broker may send a copy for each.
+
+    >>> without_overlap(["plant/+/data", "plant/pump/+", "other/#"])
+    ['other/#', 'plant/+/+']
+    """
+    apart = sorted(set(filters))
+    for one, other in combinations(apart, 2):
+        if both := _covering(one, other):
+            return without_overlap({*apart} - {one, other} | {both})
+    return apart
+
+
+def _covering(one: str, other: str) -> str | None:
+    """Return the narrowest filter that covers two, if they overlap."""
+    if one.startswith("$") != other.startswith("$"):  # no wildcard matches a leading $
+        return None
+    levels: list[str] = []
+    for pair in zip_longest(one.split("/"), other.split("/")):
+        if "#" in pair:
+            return "/".join([*levels, "#"])
+        if None in pair or (pair[0] != pair[1] and "+" not in pair):
+            return None
+        levels.append(pair[0] if pair[0] == pair[1] else "+")
+    return "/".join(levels)
 
 
 def as_level(name: str) -> str:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 
 HOST = "127.0.0.1"
@@ -147,9 +147,9 @@ class Mosquitto:
         wait_for(lambda: f" 1 {topic_filter}\n" in self.log)
 
     @contextmanager
-    def client(self, name="", window=0):
+    def client(self, name="", window=0, protocol=MQTTv311):
         """A connected paho client, with its network thread running. A window of 0 is no limit."""
-        client = Client(CallbackAPIVersion.VERSION2, name)
+        client = Client(CallbackAPIVersion.VERSION2, name, protocol=protocol)
         client.max_inflight_messages_set(window)
         client.reconnect_delay_set(0.1, 0.1)
         client.connect(HOST, self.port)

@@ -7,8 +7,12 @@ import tracemalloc
 
 import pytest
 import trustme
+from paho.mqtt.client import MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from streamsfa_connectors import subscriber
+from streamsfa_connectors.broker import WINDOW
 from streamsfa_connectors.mqtt import MqttSettings, MqttSource
 from tests.mqtt.broker import HOST, Mosquitto, security_plugin, wait_for
 
@@ -197,8 +201,41 @@ def test_a_topic_removed_from_the_config_is_left(broker, read):
     broker.publish([("old/pump", b"-1"), *numbered([0])])
     reader = read(broker.url).ready()
     assert reader.read_to(0) == [0]
+    reader.until(lambda: json.loads(reader.positions["subscriptions"]) == ["plant/+/data"])
     assert "test old/+\n" in broker.log
-    assert json.loads(reader.positions["subscriptions"]) == ["plant/+/data"]
+
+
+def test_a_topic_that_two_patterns_match_counts_once(broker, read):
+    reader = read(broker.url, topics=["plant/{asset}/data", "plant/{asset}/{channel}"]).ready()
+    broker.publish(numbered(range(3), timed=False))
+    assert reader.read_to(2) == [0, 1, 2]
+    assert reader.records[0].channels == ("a",)
+
+
+@pytest.mark.parametrize("version", [None])
+def test_by_default_a_wide_window_is_asked_for(broker, read):
+    reader = read(broker.url).ready()
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = ("unread", "x" * 200)
+    with broker.client(protocol=MQTTv5) as publisher:
+        for topic, payload in numbered(range(WINDOW)):
+            publisher.publish(topic, payload, qos=1, properties=properties)
+        assert reader.read_to(WINDOW - 1, confirm=False) == list(range(WINDOW))
+
+
+@pytest.mark.parametrize("version", [None])
+@pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b""])
+def test_a_broker_that_speaks_only_3_1_1_is_spoken_to_so(read, refusal):
+    """Mosquitto 2.0 cannot be made to refuse version 5, so a socket stands in for such a broker."""
+    with socket.create_server((HOST, 0)) as old:
+        reader = read(f"mqtt://{HOST}:{old.getsockname()[1]}")
+        levels = []
+        for _ in range(2):
+            reader.until(lambda: select.select([old], [], [], 0)[0])
+            with old.accept()[0] as connection:
+                levels.append(connection.recv(1024).partition(b"MQTT")[2][0])
+                connection.sendall(refusal)
+    assert levels == [5, 4]
 
 
 @pytest.mark.parametrize("empty", [("own/output", b"-1"), (TOPIC, b'{"a": null}')])

@@ -59,7 +59,9 @@ class MqttSink:
         self._published: deque[tuple[Message, MQTTMessageInfo]] = deque()
         self._refusals: dict[int, ReasonCode] = {}
 
-        client = self._client = self._broker.client(Client, reconnects=True)
+        client = self._client = self._broker.client(
+            Client, settings.version == "5", reconnects=True
+        )
         client.will_set(settings.presence_topic, "offline", qos=1, retain=True)
         client.reconnect_delay_set(max_delay=int(LAST_RETRY_SECONDS))
         client.on_connect = self._on_connect
