@@ -3,9 +3,11 @@
 LAPACK is called directly: at a few channels, the checks around it cost more than the solve.
 """
 
+import functools
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from streamsfa.core.frames import Floats
@@ -21,16 +23,27 @@ def whitener(A: Floats) -> Floats:
     Constant channels get no weight, and channels that repeat each other share theirs evenly.
     """
     deviation = np.sqrt(A.diagonal())
-    scale = 1 / np.where(deviation > 0, deviation, math.inf)[:, None]
-    factor, pivots, rank, _ = lapack.dpstrf((A * scale * scale.T).T, RANK_CUTOFF, overwrite_a=1)
-    P = np.zeros((len(A), rank))
+    deviation[deviation == 0] = math.inf
+    scale = np.reciprocal(deviation)
+    correlation = A * scale
+    correlation *= scale[:, None]
+    factor, pivots, rank, _ = lapack.dpstrf(correlation.T, RANK_CUTOFF, overwrite_a=1)
+    factor *= _upper(len(A))
     if rank == len(A):
-        P[pivots - 1] = np.triu(lapack.dtrtri(factor, overwrite_c=1)[0])
+        inverse = lapack.dtrtri(factor, overwrite_c=1)[0]
     elif rank:
-        Q, R = np.linalg.qr(np.triu(factor[:rank]).T)
-        P[pivots - 1] = Q @ lapack.dtrtri(R)[0].T
-    P *= scale
+        Q, R = np.linalg.qr(factor[:rank].T)
+        inverse = Q @ lapack.dtrtri(R)[0].T
+    else:
+        return np.empty((len(A), 0))
+    P: Floats = inverse.take(pivots.argsort(), axis=0)
+    P *= scale[:, None]
     return P
+
+
+@functools.lru_cache(maxsize=8)
+def _upper(size: int) -> NDArray[np.bool_]:
+    return np.tri(size, dtype=np.bool_).T
 
 
 def solve(A: Floats, B: Floats, count: int | None = None) -> tuple[Floats, Floats]:

@@ -99,9 +99,9 @@ class Expansion:
         variables = [(key, lag) for lag in range(self.lags + 1) for key in keys]
         products = [
             frozenset(Counter(variables[v] for v in product).items())
-            for product in _products(len(variables), self.degree)
+            for product in _products(len(variables), self.degree)[len(variables) :]
         ]
-        return [*products, *itertools.product(range(len(self.functions)), variables)]
+        return [*variables, *products, *itertools.product(range(len(self.functions)), variables)]
 
     def names(self, keys: Keys) -> list[Hashable]:
         """Return a name for each term, such as `a`, `a[t-2]`, `a^2*b` or `log(a)`."""

@@ -122,7 +122,8 @@ class VibrationFeatures(base.Transformer):
     def _measure(self, signals: Floats, taper: Floats, half_taper: Floats, out: Floats) -> None:
         samples = signals.shape[1]
         nyquist = samples / 2  # in spectral lines
-        rms, peak, crest_factor, kurtosis = _describe_and_taper(signals, taper)
+        extremes = signals.min(axis=1), signals.max(axis=1)
+        rms, peak, crest_factor, kurtosis = _describe_and_taper(signals, *extremes, taper)
         spectra = np.fft.rfft(signals, norm="forward")
 
         # The carrier's lines alone, moved down to zero, give the envelope at half the rate. It
@@ -150,27 +151,22 @@ def _hann(samples: int) -> Floats:
 
 
 @kernel
-def _describe_and_taper(signals: Floats, taper: Floats) -> Floats:
+def _describe_and_taper(signals: Floats, lows: Floats, highs: Floats, taper: Floats) -> Floats:
     """Return each signal's RMS, peak, crest factor and kurtosis; centre and taper it in place."""
     count, samples = signals.shape
     out = np.empty((4, count))
     for i in range(count):
-        signal = signals[i]
-        first, total, varies = signal[0], 0.0, False
+        total = squares = fourths = 0.0
         for t in range(samples):
-            total += signal[t]
-            varies |= signal[t] != first
-        mean = total / samples if varies else first  # a rounded mean would pass for a signal
-        squares = fourths = peak = 0.0
+            total += signals[i, t]
+        mean = lows[i] if lows[i] == highs[i] else total / samples  # rounding must leave no signal
         for t in range(samples):
-            value = signal[t] - mean
-            square = value * value
-            squares += square
-            fourths += square * square
-            peak = square if square > peak else peak
-            signal[t] = value * taper[t]
+            value = signals[i, t] - mean
+            squares += value**2
+            fourths += value**4
+            signals[i, t] = value * taper[t]
         out[0, i] = math.sqrt(squares / samples)
-        out[1, i] = math.sqrt(peak)
+        out[1, i] = max(highs[i] - mean, mean - lows[i])
         out[2, i] = out[1, i] / out[0, i] if fourths else 0.0
         out[3, i] = samples * fourths / (squares * squares) if fourths else 0.0
     return out

@@ -157,7 +157,7 @@ class Stream:
     def _join(self, rows: Floats, names: Keys) -> None:
         """Add the channels that have a value in `rows`."""
         self.flush()
-        given = itertools.compress(names, (np.abs(rows) <= LARGEST).any(axis=0))
+        given = [names[j] for j in np.flatnonzero((np.abs(rows) <= LARGEST).any(axis=0))]
         self._change(canonical({*self.keys, *given}))
 
     def _change(self, keys: Keys) -> None:
