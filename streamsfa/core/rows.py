@@ -40,7 +40,8 @@ def completed(x: Mapping[Any, Any], keys: Keys) -> dict[Any, Any]:
 
 def read_row(x: Mapping[Any, Any]) -> tuple[Floats, Keys]:
     """Return a dict as an array of one row, and its keys."""
-    return np.array([[number(value, key) for key, value in x.items()]]), tuple(x.keys())
+    values = [value if type(value) is float else number(value, key) for key, value in x.items()]
+    return np.array([values]), tuple(x.keys())
 
 
 def align(

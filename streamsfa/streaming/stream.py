@@ -151,8 +151,11 @@ class Stream:
         strangers = positions(self.keys, names) < 0
         if not strangers.any():
             return len(rows)
-        given = (np.abs(rows[:, strangers]) <= LARGEST).any(axis=1)
-        return int(given.argmax()) if given.any() else len(rows)
+        for some in rows[:1], rows:  # most newcomers show in the first row
+            given = np.abs(some[:, strangers]) <= LARGEST
+            if given.any():
+                return int(given.any(axis=1).argmax())
+        return len(rows)
 
     def _join(self, rows: Floats, names: Keys) -> None:
         """Add the channels that have a value in `rows`."""

@@ -2,6 +2,7 @@ import collections
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamsfa import SFA
@@ -146,3 +147,51 @@ def test_empty_rows_are_counted_and_teach_nothing():
     sfa = fed([{}, {"a": None}] * 300, SFA(robust=True, lags=1, degree=2, half_life=50))
     assert (sfa.n_rows, sfa.inputs) == (600, ())
     assert sfa.transform_one({}) == {"slow_1": 0, "slow_2": 0, "slow_3": 0}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_sequence_of_troubles_leaves_finite_features_and_a_model_that_recovers(seed):
+    rng = np.random.default_rng(seed)
+    options = {
+        "half_life": [None, 2, 300][seed % 3],
+        "difference": ["forward", "central"][seed % 2],
+        "lags": int(rng.integers(3)),
+        "degree": int(rng.integers(1, 3)),
+        "robust": seed % 4 < 2,
+    }
+
+    def troubled():
+        keys = [key for key in "abcde" if rng.random() < 0.6]
+        X = rng.normal(size=(rng.choice([0, 1, 3, 40, 300, 1300]), len(keys))).cumsum(axis=0)
+        X *= rng.choice([0, 1e-7, 1, 1e7], len(keys))
+        X[rng.random(X.shape) < rng.choice([0, 0.05, 0.9])] = rng.choice([np.nan, np.inf, 1e200])
+        return pd.DataFrame(X, columns=keys)
+
+    sfa = SFA(**options)
+    for _ in range(30):
+        frame, other = troubled(), SFA(**options)
+        match rng.integers(6):
+            case 0:
+                sfa.resume(frame)
+            case 1:
+                other.resume(troubled())
+                other.learn_many(frame)
+                sfa.merge(other)
+            case 2:
+                fed(frame[:300].to_dict("records"), sfa).mark_gap()
+            case 3:
+                sfa = SFA.from_bytes(sfa.to_bytes())
+                sfa.solve()
+            case _:
+                sfa.learn_many(frame)
+        assert np.isfinite(sfa.transform_many(frame).to_numpy()[sfa.lags :]).all()
+        assert np.isfinite(list(sfa.transform_one({"a": 1.0}).values())).all()
+        assert np.isfinite(sfa.weights).all() and len(sfa.weights) == len(sfa.terms)
+
+    X, source = mixture(rows=5000, channels=2)
+    frame = pd.DataFrame(X + rng.normal(0, 0.1, X.shape), columns=["y", "z"])
+    sfa.learn_many(frame)
+    sfa.solve()
+    assert sfa.inputs == ("y", "z")
+    if options["half_life"] != 2:
+        assert correlation(sfa.transform_many(frame)["slow_1"][2:], source[2:]) > 0.95
