@@ -16,6 +16,7 @@ from streamsfa.features.expansion import Expansion, Function, function_name
 from streamsfa.streaming import saving
 from streamsfa.streaming.columns import Columns
 from streamsfa.streaming.options import Options
+from streamsfa.streaming.solution import project_packed
 from streamsfa.streaming.stream import Stream
 
 
@@ -142,9 +143,7 @@ class SFA(base.Transformer):
 
     def transform_one(self, x: Mapping[Any, Any]) -> dict[str, float]:
         """Return a row's slow features. A missing value counts as its mean."""
-        solution = self._stream.learner.solution
-        outputs = solution.project_dict(x) or solution.project_dict(completed(x, solution.keys))
-        outputs = outputs or self._project_one(x, solution.table).tolist()
+        outputs = self._project_one(x, self._stream.learner.solution.table)
         return dict(zip(self._outputs, outputs))  # noqa: B905 (a keyword would slow every row)
 
     def transform_many(self, X: Any) -> Any:
@@ -158,7 +157,7 @@ class SFA(base.Transformer):
     def whiten_one(self, x: Mapping[Any, Any]) -> dict[Hashable, float]:
         """Return a row's `terms`, ZCA-whitened: decorrelated, and each still close to itself."""
         solution = self._stream.learner.solution
-        white = solution.arrange(self._project_one(x, solution.whitening), self.inputs)
+        white = solution.arrange(np.array(self._project_one(x, solution.whitening)), self.inputs)
         return dict(zip(self.terms, white.tolist(), strict=True))
 
     def whiten_many(self, X: Any) -> Any:
@@ -264,15 +263,15 @@ class SFA(base.Transformer):
 
     def _table(self) -> Floats:
         solution = self._stream.learner.solution
-        return solution.arrange(solution.plain(), self.inputs)
+        return solution.arrange(solution.plain_table(), self.inputs)
 
-    def _project_one(self, x: Mapping[Any, Any], table: Floats) -> Floats:
+    def _project_one(self, x: Mapping[Any, Any], table: Floats) -> list[float]:
         solution = self._stream.learner.solution
-        rows = align(*self._columns.read_row(x), solution.keys)
-        if self.lags:
-            rows = self._stream.window(rows, solution.keys)
-        outputs: Floats = solution.project(rows, solution.keys, table)[-1]
-        return outputs
+        packed = solution.pack(x) or align(*self._columns.read_row(x), solution.keys).tobytes()
+        if solution.expands:
+            rows = self._stream.window(packed, solution.keys)
+            packed = solution.expansion.terms(rows, solution.origin).tobytes()
+        return project_packed(packed, table)
 
     def _project_many(self, X: Any, table: Floats) -> Floats:
         rows, names, _ = self._columns.read(X, self._stream.keys)

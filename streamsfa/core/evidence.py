@@ -78,17 +78,16 @@ class Evidence:
                 self.aside[name].holes *= self.decay**rows
 
     def covariances(self) -> tuple[Floats, Floats, Floats] | None:
-        """Return the mean, A and B, or None while there are too few differences."""
+        """Return the mean, A and B, or None while there is too little to go on.
+
+        The mean stands in for missing values from here on.
+        """
         moments, holes = self.complete, None
-        if self.aside:
-            steps = moments.totals[STEPS, 0]
-            total = steps + sum(aside.moments.totals[STEPS, 0] for aside in self.aside.values())
-            many = max(MANY, MANY_PER_TERM * len(self.stand_ins), SMALL_SHARE * total)
-            if steps < min(GOOD_SHARE * total, many):
-                pooled = Aside(moments.copy(), np.zeros(len(self.stand_ins)))
-                for name in sorted(self.aside):
-                    pooled.merge(self.aside[name])
-                moments, holes = pooled.moments, pooled.holes
+        if self.aside and not self._enough_complete():
+            pooled = Aside(moments.copy(), np.zeros(len(self.stand_ins)))
+            for name in sorted(self.aside):
+                pooled.merge(self.aside[name])
+            moments, holes = pooled.moments, pooled.holes
         if moments.totals[STEPS, 0] <= 1:
             return None
         A, B = moments.covariances()
@@ -101,6 +100,8 @@ class Evidence:
             B /= self.reach**2
         if self.decay < 1:
             stuck = self.decay**self.still < FORGOTTEN
+            if stuck.all():  # a stopped or silent machine keeps the features that it had
+                return None
             A[stuck] = A[:, stuck] = 0
         self.stand_ins = moments.means[ROWS].copy()
         return self.stand_ins.copy(), A, B
@@ -139,6 +140,13 @@ class Evidence:
         for name, aside in later.aside.items():
             self._set_aside(name, aside)
         self.last, self.still = later.last, later.still
+
+    def _enough_complete(self) -> bool:
+        steps, asides = self.complete.totals[STEPS, 0], self.aside.values()
+        # Rows that lack even the most faithful term, as in an outage, have little to offer.
+        total = steps + sum(a.moments.totals[STEPS, 0] - a.holes.min() for a in asides)
+        many = max(MANY, MANY_PER_TERM * len(self.stand_ins), SMALL_SHARE * total)
+        return bool(steps >= min(GOOD_SHARE * total, many))
 
     def _set_aside(self, name: str, aside: Aside) -> None:
         if name in self.aside:

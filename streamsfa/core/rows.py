@@ -32,15 +32,13 @@ def getter(keys: Keys) -> Callable[[Mapping[Any, Any]], Iterable[Any]]:
 
 def completed(x: Mapping[Any, Any], keys: Keys) -> dict[Any, Any]:
     """Return `x` without its Nones, and with NaN for each of `keys` that it then lacks."""
-    if not hasattr(x, "items"):
-        raise ValueError(f"expected a dict of channels and their values, found {x!r:.60}")
-    given = {key: value for key, value in x.items() if value is not None}
+    given = {key: value for key, value in _items(x) if value is not None}
     return dict.fromkeys(keys, np.nan) | given
 
 
 def read_row(x: Mapping[Any, Any]) -> tuple[Floats, Keys]:
     """Return a dict as an array of one row, and its keys."""
-    values = [value if type(value) is float else number(value, key) for key, value in x.items()]
+    values = [value if type(value) is float else number(value, key) for key, value in _items(x)]
     return np.array([values]), tuple(x.keys())
 
 
@@ -62,3 +60,9 @@ def positions(have: Sequence[Hashable], want: Sequence[Hashable]) -> NDArray[np.
     """Return where each key of `want` stands in `have`, or -1."""
     index = {key: j for j, key in enumerate(have)}
     return np.array([index.get(key, -1) for key in want], dtype=np.intp)
+
+
+def _items(x: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    if not hasattr(x, "items"):
+        raise ValueError(f"expected a dict of channels and their values, found {x!r:.60}")
+    return x.items()

@@ -29,19 +29,19 @@ class Solution:
 
     def __post_init__(self) -> None:
         self._get, self._pack = getter(self.keys), struct.Struct(f"{len(self.keys)}d").pack
-        self._plain_width = len(self.keys) if 0 < len(self.keys) == self.table.shape[1] else None
+        self.expands = self.table.shape[1] > len(self.keys)
 
     @functools.cached_property
     def whitening(self) -> Floats:
         """A table like `table` whose outputs are the ZCA-whitened terms."""
         return np.vstack([self.table[0], solver.zca(self.covariance).T])
 
-    def project_dict(self, x: Any) -> list[float] | None:
-        """Return the outputs if the channels are the terms, and `x` is a dict of just those."""
-        if type(x) is not dict or len(x) != self._plain_width:
+    def pack(self, x: Any) -> bytes | None:
+        """Return a dict's values as floats, if it holds a number for each channel and no more."""
+        if type(x) is not dict or len(x) != len(self.keys):
             return None
         try:
-            return _project_packed(self._pack(*self._get(x)), self.table)
+            return self._pack(*self._get(x))
         except (KeyError, struct.error):
             return None
 
@@ -64,7 +64,7 @@ class Solution:
         estimate: Floats = self.table[0, :channels] + outputs @ loadings
         return estimate
 
-    def plain(self) -> Floats:
+    def plain_table(self) -> Floats:
         """Return `table` for plain products, in place of those about the origin."""
         if self.expansion.degree == 1:
             return self.table
@@ -98,6 +98,7 @@ def _project(terms: Floats, table: Floats, out: Floats) -> None:
 
 
 @kernel
-def _project_packed(packed: bytes, table: Floats) -> list[float]:
+def project_packed(packed: bytes, table: Floats) -> list[float]:
+    """Return the outputs of `table` for one row of terms. Bytes and lists cross over fastest."""
     terms = np.frombuffer(packed, np.float64).reshape((1, table.shape[1]))
     return [_output(terms, 0, table, k) for k in range(len(table) - 1)]

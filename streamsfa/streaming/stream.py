@@ -111,7 +111,7 @@ class Stream:
         self.absent, self.missing = np.zeros(len(keys)), self.missing + later.missing
         self.hold(keys, np.empty((0, len(keys))), history=0)
 
-    def window(self, row: Floats, keys: Keys) -> Floats:
+    def window(self, packed: bytes, keys: Keys) -> Floats:
         """Return a row of `keys` after the rows that its lags need, NaN where there are none.
 
         A row equal to the last one learned is taken to be that row.
@@ -119,7 +119,7 @@ class Stream:
         span = self.options.expansion.span
         out = np.empty((span + 1, len(keys)))
         past = align(self.buffer[max(self.end - span - 1, 0) : self.end], self.keys, keys)
-        _fill_window(past, row[0], out)
+        _fill_window(past, packed, out)
         return out
 
     def _check_width(self, names: Keys) -> None:
@@ -197,7 +197,8 @@ def _survey(rows: Floats, absent: Floats) -> tuple[int, int, bool]:
 
 
 @kernel
-def _fill_window(past: Floats, row: Floats, out: Floats) -> None:
+def _fill_window(past: Floats, packed: bytes, out: Floats) -> None:
+    row = np.frombuffer(packed, np.float64)
     repeats = len(past) > 0
     for j in range(len(row) if repeats else 0):
         last = past[-1, j]

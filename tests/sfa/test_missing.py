@@ -195,3 +195,12 @@ def test_any_sequence_of_troubles_leaves_finite_features_and_a_model_that_recove
     assert sfa.inputs == ("y", "z")
     if options["half_life"] != 2:
         assert correlation(sfa.transform_many(frame)["slow_1"][2:], source[2:]) > 0.95
+
+
+@pytest.mark.parametrize("silence", [3000, 20_000])
+def test_forgetting_keeps_the_features_through_a_silence_of_every_channel(silence):
+    X, _ = mixture()
+    sfa = fitted(X, half_life=1000)
+    before = sfa.transform_many(X)
+    sfa.learn_many(np.full((silence, 4), np.nan))
+    np.testing.assert_allclose(sfa.transform_many(X), before, atol=1e-9)
