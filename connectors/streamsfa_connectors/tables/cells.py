@@ -1,6 +1,7 @@
 """Lines, cut into cells."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -65,7 +66,7 @@ def split(lines: list[str], separator: str) -> pl.Series:
 
 
 def split_regular(
-    block: bytes, separator: str, schema: dict[str, type[pl.DataType]], decimal_comma: bool
+    block: bytes, separator: str, schema: Mapping[str, type[pl.DataType]], decimal_comma: bool
 ) -> pl.DataFrame | None:
     """Parse a block at full speed, or return None unless each line fits the schema exactly."""
     if separator == SPACES:

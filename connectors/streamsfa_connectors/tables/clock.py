@@ -23,6 +23,7 @@ class Clock(BaseModel):
     columns: tuple[str, ...]  # of the base
     parts: dict[str, float] = {}  # column -> ticks a second
     ticks: float | None = None  # a second, where a number's name gives its unit
+    elapsed: bool = False  # a number counts from the start of a run, not from 1970
     order: DateOrder | None = None
     offset: float | None = None  # from UTC, where the column's name gives it
 
@@ -70,7 +71,8 @@ class Clock(BaseModel):
 def in_seconds(values: NDArray[np.float64], ticks: float | None) -> NDArray[np.float64]:
     if ticks is None:
         bounds = LAST_EPOCH_SECOND * np.array(TICKS_A_SECOND[:-1])
-        return values / np.take(TICKS_A_SECOND, np.searchsorted(bounds, np.abs(values), "right"))
+        unit = np.searchsorted(bounds, np.abs(values), "right")
+        return np.asarray(values / np.take(TICKS_A_SECOND, unit))
     return values / ticks if ticks >= 1 else values * round(1 / ticks)
 
 

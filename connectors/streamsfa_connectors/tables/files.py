@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.tables import spool
-from streamsfa_connectors.tables.layout import Layout, infer
+from streamsfa_connectors.tables.inference import infer
+from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.reader import Cursor, Reader, asset_name
 from streamsfa_connectors.tables.sheets import sheet_format, write_as_text
@@ -67,13 +68,13 @@ class FileReading:
         asset = self._asset or ("stdin" if piped else asset_name(path))
         if piped or not path.is_file():  # a pipe cannot be read twice
             source = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
-            copy = stack.enter_context(NamedTemporaryFile())
-            shutil.copyfileobj(source, copy)
-            copy.flush()
-            path = Path(copy.name)
+            copy = _scratch(stack)
+            with copy.open("wb") as out:
+                shutil.copyfileobj(source, out)
+            path = copy
         content = stack.enter_context(closing(Content.open(path)))
         if format := sheet_format(content):
-            text = Path(stack.enter_context(NamedTemporaryFile()).name)
+            text = _scratch(stack)
             with text.open("wb") as out:
                 write_as_text(path, format, out)
             content = stack.enter_context(closing(Content.open(text)))
@@ -86,7 +87,7 @@ class FileReading:
             return
         layout = infer(content, self._options, final=True)
         self.description = _describe(layout, format)
-        reader = Reader(str(self._path), asset, self._options, layout, Cursor())
+        reader = Reader(str(self._path), asset, layout, Cursor())
         if layout.step < 0 or layout.tag is not None:
             yield from self._reordered(reader, content, size)
         else:
@@ -125,6 +126,10 @@ def read_file(
     `asset` names the rows of a file that has no asset column; the default is the file's name.
     """
     return FileReading(Path(path), options or TableOptions(), asset)
+
+
+def _scratch(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(TemporaryDirectory())) / "table"
 
 
 def _describe(layout: Layout, format: str | None) -> dict[str, str]:

@@ -7,10 +7,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamsfa_connectors.tables.cells import MAX_COLUMNS, SPACES, lines_of, split
-from streamsfa_connectors.tables.time_columns import is_time_name
 from streamsfa_connectors.tables.dates import is_date, is_duration
 from streamsfa_connectors.tables.numerals import number, split_unit
 from streamsfa_connectors.tables.text import Unsettled
+from streamsfa_connectors.tables.time_columns import is_time_name
 
 MAX_HEAD_LINES = 500  # in which the table must start
 MAX_HEADER_ROWS = 8  # between the names and the first row: units, methods, serial numbers
@@ -36,6 +36,10 @@ class Grid(NamedTuple):
     rows: list[list[str]]  # a sample of the data, padded to the names
     width: int  # the cells in a typical line
     ragged: bool  # lines often stop at their last value
+
+    def renamed(self, header: list[str] | None, names: list[str]) -> "Grid":
+        rows = [(row + [""] * len(names))[: len(names)] for row in self.rows]
+        return self._replace(header=header, names=names, rows=rows)
 
 
 def kind(cell: str) -> str:
@@ -110,10 +114,9 @@ def find_grid(block: bytes, decimal: str | None, patient: bool) -> Grid:
     )
     rows = [cells[i] for i in range(start, next(ends, len(cells))) if _alike(kinds[i], main)]
     short = sum(len(row) < used for row in rows)
-    names = column_names(header or [], used)
-    padded = [(row + [""] * len(names))[: len(names)] for row in rows]
     ragged = short > max(1, len(rows) // 10)
-    return Grid(separator, written, names, cells[:start], padded, main.width, ragged)
+    grid = Grid(separator, None, [], cells[:start], rows, main.width, ragged)
+    return grid.renamed(written, column_names(header or [], used))
 
 
 def _alike(kinds: str, main: _Shape) -> bool:

@@ -28,3 +28,7 @@ class TableOptions(BaseModel):
     def _known_zone(cls, name: str | None) -> str | None:
         zone(name)
         return name
+
+    def alone(self) -> "TableOptions":
+        """Return these options without those that a subclass adds."""
+        return TableOptions(**{name: getattr(self, name) for name in TableOptions.model_fields})

@@ -14,9 +14,8 @@ from streamsfa_connectors.records import Reject
 from streamsfa_connectors.tables.cells import MAX_COLUMNS, lines_of, split, split_regular
 from streamsfa_connectors.tables.dates import is_date
 from streamsfa_connectors.tables.grid import NUMBER, column_names, is_header, kind
-from streamsfa_connectors.tables.layout import Layout, fingerprint, unwanted
+from streamsfa_connectors.tables.layout import SETTLED_ROWS, Layout, fingerprint, unwanted
 from streamsfa_connectors.tables.numerals import numbers
-from streamsfa_connectors.tables.options import TableOptions
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +39,14 @@ class _Rows:
 class Parser:
     """Parses one file. It changes its layout only where a new header says so."""
 
-    def __init__(self, name: str, layout: Layout, options: TableOptions) -> None:
-        self._name, self._layout, self._options = name, layout, options
+    def __init__(self, name: str, layout: Layout) -> None:
+        self._name, self._layout = name, layout
 
     def parse(self, block: bytes, line: int, rejects: list[Reject]) -> list[pl.DataFrame]:
         """Parse the lines that follow the first `line` of the file."""
         layout = self._layout
-        if not layout.foreign and (cells := self._split_regular(block)) is not None:
-            rows = self._read(cells)
+        if not layout.foreign and (regular := self._split_regular(block)) is not None:
+            rows = self._read(regular)
             if not rows.odd.any():
                 return [self._finish(rows, line, rejects)]
         lines = lines_of(block, layout.separator)
@@ -188,23 +187,22 @@ class Parser:
     def _change_header(self, row: list[str], line: int) -> None:
         """Go on by name if columns were only added, removed or moved. Else reject the rows."""
         layout = self._layout
+        layout.rows = SETTLED_ROWS  # the first lines no longer speak for the file
         names = column_names(row, 0)
-        keys = {*(layout.clock.inputs if layout.clock else ()), layout.asset, layout.tag} - {None}
         old, new = set(layout.names), set(names)
         kept = [name for name in layout.channels if name in new]
-        layout.foreign = not (kept and keys <= new and (old <= new or new <= old))
+        layout.foreign = not (kept and layout.keys <= new and (old <= new or new <= old))
         if layout.foreign:
             log.warning("%s:%d: a second table with other columns is left out", self._name, line)
             layout.ignored.setdefault("a second table", f"other columns, from line {line}")
         elif names != layout.names:
             log.warning("%s:%d: the columns change to %s", self._name, line, names)
             for name in [name for name in names if name not in old]:
-                if why := unwanted(name, self._options.include, self._options.exclude):
+                if why := unwanted(name, layout.options.include, layout.options.exclude):
                     layout.ignored[name] = why
                 elif layout.tag is None:
                     kept.append(name)
                     layout.blank.append(name)
             layout.header, layout.names, layout.channels, layout.width = row, names, kept, len(row)
             layout.blank = [name for name in layout.blank if name in new]
-            needed = keys | set(kept) - set(layout.blank)
-            layout.least = max(i for i, name in enumerate(names, 1) if name in needed or i == 1)
+            layout.least = layout.cells_needed()

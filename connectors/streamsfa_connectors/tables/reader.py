@@ -17,25 +17,29 @@ from streamsfa_connectors.tables.layout import Layout, unwanted
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.parser import ASSET, CHANNEL, LOCAL, TAG, TIME, Parser
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content, read_block, without_last
-from streamsfa_connectors.tables.time_columns import EPOCH_RANGE
 from streamsfa_connectors.tables.timeline import Timeline
 
 log = logging.getLogger(__name__)
 
 MAX_LONG_CELLS = 1 << 18  # in a batch of long format, where each value is a row of its own
 
-# What logrotate and logging libraries add: log.csv.2.gz, log.csv-20240131, log.2.csv.
-ROTATED = re.compile(r"(?P<name>.+\.[a-z]\w*)(?:[._-](?P<stamp>\d[\d_T.-]*|old))(?:\.gz)?", re.I)
+# What logrotate and logging libraries make of log.csv: log.csv.2.gz, log.csv-20240131.
+_ROTATED = re.compile(r"(.+\.[a-z]+)[._-](\d[\d_T.-]*?|old)(?:\.gz)?", re.I)
+
+
+def unrotated(name: str) -> tuple[str, str]:
+    """Return the name that a file had before rotation, and what rotation added.
+
+    >>> unrotated("pump.csv.2.gz"), unrotated("pump.csv")
+    (('pump.csv', '2'), ('pump.csv', ''))
+    """
+    found = _ROTATED.fullmatch(name)
+    return (found[1], found[2]) if found else (name, "")
 
 
 def asset_name(path: PurePath) -> str:
-    """Name an asset after its file.
-
-    >>> [asset_name(PurePath(name)) for name in ("pump.csv", "pump.csv.2.gz", "pump.v2.jsonl.gz")]
-    ['pump', 'pump', 'pump.v2']
-    """
-    found = ROTATED.fullmatch(path.name)
-    return PurePath(found["name"] if found else re.sub(r"(?i)\.gz$", "", path.name)).stem
+    """Name an asset after its file."""
+    return PurePath(re.sub(r"(?i)\.gz$", "", unrotated(path.name)[0])).stem
 
 
 class Cursor(BaseModel):
@@ -44,20 +48,18 @@ class Cursor(BaseModel):
     offset: int = 0
     line: int = 0
     skipping: bool = False  # the rest of a line that is too long
+    lead: str = ""  # the start of the first line, which rotation left in the file before
     timeline: Timeline = Timeline()
 
 
 class Reader:
     """Reads a table or JSON Lines, and keeps `cursor` and `layout` up to date."""
 
-    def __init__(
-        self, name: str, asset: str, options: TableOptions, layout: Layout, cursor: Cursor
-    ) -> None:
+    def __init__(self, name: str, asset: str, layout: Layout, cursor: Cursor) -> None:
         self.name, self.asset, self.layout, self.cursor = name, asset, layout, cursor
-        self._options = options
-        self._parser = Parser(name, layout, options)
-        self._decoder = _decoder(options) if layout.json_lines else None
-        self._reported: set[str] = set()
+        self._options = layout.options
+        self._decoder = _decoder(layout.options) if layout.json_lines else None
+        self.reported: set[str] = set()
         self.valueless: set[str] = set()  # tags that have had no number so far
 
     def read(self, content: Content, size: int, final: bool) -> Delivery | None:
@@ -86,7 +88,7 @@ class Reader:
         if not block.size:
             return None
         cursor.offset += block.size
-        lines = block.lines
+        lines, cursor.lead = cursor.lead.encode() + block.lines, ""
         if block.cut:
             if not cursor.skipping:
                 reason = f"the line is over {MAX_LINE_BYTES >> 20} MiB"
@@ -102,7 +104,7 @@ class Reader:
         if self._decoder is not None:
             self._decode(self._decoder, lines, line, delivery)
             return []
-        frames = self._parser.parse(lines, line, delivery.rejects) if lines else []
+        frames = Parser(self.name, layout).parse(lines, line, delivery.rejects) if lines else []
         for name, why in layout.ignored.items():
             self._report(name, why, delivery)
         return [frame for frame in frames if frame.height]
@@ -128,7 +130,7 @@ class Reader:
             seconds[local] = timeline.to_utc(seconds[local], self._options.timezone, hourly)
         elif layout.clock.kind == "duration":
             seconds = timeline.carry(seconds, of_day=True)
-        elif one_series and layout.clock.kind == "number" and layout.first < EPOCH_RANGE[0]:
+        elif one_series and layout.clock.elapsed:
             seconds = timeline.carry(seconds, of_day=False)
         return frame.with_columns(pl.Series(TIME, seconds))
 
@@ -159,15 +161,15 @@ class Reader:
                 left_out.append(tag)
                 self._report(tag, why, delivery)
             elif tag in valued:
-                self._reported.add(tag)
+                self.reported.add(tag)
                 self.valueless.discard(tag)
-            elif tag not in self._reported:
+            elif tag not in self.reported:
                 self.valueless.add(tag)
         return numeric.filter(~pl.col(TAG).is_in(left_out)) if left_out else numeric
 
     def _report(self, name: str, why: str, delivery: Delivery) -> None:
-        if name not in self._reported:
-            self._reported.add(name)
+        if name not in self.reported:
+            self.reported.add(name)
             delivery.ignored[name] = why
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from streamsfa_connectors.records import Delivery, Records, Reject, Waveform
-from streamsfa_connectors.tables.layout import Layout, infer
+from streamsfa_connectors.tables.inference import infer
+from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.reader import Cursor, Reader
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
@@ -68,10 +69,10 @@ class Series(BaseModel):
     ) -> Waveform:
         # Inferring takes longer than reading, so the last file's layout has the first try.
         for layout in self.layout, None:
-            if layout is not None and layout.skip > 1:
+            if layout is not None and (layout.skip > 1 or layout.options != options.alone()):
                 continue  # a preamble can change in length
             tried = layout.model_copy(deep=True) if layout else infer(content, options, True)
-            reader = Reader(str(path), asset, options, tried, Cursor())
+            reader = Reader(str(path), asset, tried, Cursor())
             if layout is not None:
                 tried.skip = 0  # its header is passed over only if it is the same
             delivery.rejects.clear()

@@ -4,9 +4,9 @@ import gzip
 import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE
 from collections.abc import Iterator
-from io import BufferedIOBase
+from io import SEEK_END
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from charset_normalizer import from_bytes
 
@@ -22,7 +22,7 @@ class Unsettled(ValueError):
 class Content:
     """A file's bytes by offset, decompressed if need be."""
 
-    def __init__(self, file: BufferedIOBase) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self.file = file
         file.seek(0)
         self.compressed = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
@@ -62,6 +62,14 @@ class Content:
         if start == 0:
             self._head = data[:PREFIX_BYTES]
         return data
+
+    def size(self) -> int:
+        if not self.compressed:
+            return self._stream.seek(0, SEEK_END)
+        size = 0
+        while more := len(self.at(size, MAX_LINE_BYTES)):
+            size += more
+        return size
 
     def close(self) -> None:
         self.file.close()

@@ -134,7 +134,8 @@ def _number_clock(name: str, values: NDArray[np.float64]) -> Clock:
     like_days = "dat" in name.lower() or np.any(values != np.round(values, 3))
     if ticks is None and in_range and like_days:
         return Clock(kind="serial", columns=(name,))
-    return Clock(kind="number", columns=(name,), ticks=ticks)
+    elapsed = bool(np.median(in_seconds(values, ticks)) < EPOCH_RANGE[0])
+    return Clock(kind="number", columns=(name,), ticks=ticks, elapsed=elapsed)
 
 
 def _find_calendar(values: Mapping[str, NDArray[np.float64]]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamsfa_connectors.records import Waveform
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
@@ -45,11 +46,11 @@ def read_wav(content: Content, asset: str) -> Iterator[Waveform]:
         offset, done = offset + len(data), done + len(samples)
 
 
-def _samples(data: bytes, code: int, width: int) -> np.typing.NDArray[np.float64]:
+def _samples(data: bytes, code: int, width: int) -> NDArray[np.float64]:
     if code == _FLOAT:
         return np.frombuffer(data, f"<f{width}").astype(np.float64)
     if width == 1:
         return np.frombuffer(data, np.uint8) / 128.0 - 1.0
     wide = np.zeros((len(data) // width, 4), np.uint8)
     wide[:, 4 - width :] = np.frombuffer(data, np.uint8).reshape(-1, width)
-    return wide.view("<i4").ravel() / 2.0**31
+    return np.asarray(wide.view("<i4").ravel() / 2.0**31)
