@@ -7,7 +7,6 @@ where a window of 20 messages makes the disk's sync time its limit.
 """
 
 import json
-import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.timing import Figure
-from tests.mqtt.broker import HOST, Mosquitto, find_mosquitto
+from tests.mqtt.broker import HOST, Mosquitto, find_mosquitto, paused
 from tests.mqtt.running import FILTER, Running, message, mqtt_source
 
 CHANNELS = tuple("abcdefgh")
@@ -62,10 +61,9 @@ def time_bare(broker: Mosquitto, queue: Messages) -> float:
 def time_daemon(broker: Mosquitto, daemon: Running, queue: Messages) -> float:
     """Return the seconds until the last message's reading is in the sink."""
     goal = daemon.count() + len(queue)
-    daemon.process.send_signal(signal.SIGSTOP)
-    broker.publish(queue)
-    start = time.perf_counter()
-    daemon.process.send_signal(signal.SIGCONT)
+    with paused(daemon.process):
+        broker.publish(queue)
+        start = time.perf_counter()
     daemon.wait_for_readings(goal)
     return time.perf_counter() - start
 

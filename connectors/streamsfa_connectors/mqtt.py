@@ -16,7 +16,7 @@ from streamsfa_connectors.subscriber import Subscriber
 from streamsfa_connectors.times import zone
 from streamsfa_connectors.topics import TopicPattern, without_overlap
 
-MAX_TOPICS = 50_000  # whose asset and channel are remembered: 8 each for 6,000 assets
+MAX_TOPICS = 20_000  # whose asset and channel are remembered: 8 each for 2,500 assets
 MAX_TOPIC_LENGTH = 1_024  # far past real topics, which keeps the remembered ones small
 _SUBSCRIPTIONS = "subscriptions"
 

@@ -96,7 +96,8 @@ class Decoder:
             self._present = arrival
         try:
             document = _parse(payload)
-            if channel or not self._add_flat(document, asset, arrival, backlog):
+            may_be_flat = type(document) is dict and not channel and not self._asset_field
+            if not (may_be_flat and self._add_flat(document, asset, arrival, backlog)):
                 for row in self._rows(document, asset, channel):
                     self._add_row(row, arrival, backlog)
         except (ValueError, OverflowError) as error:
@@ -116,7 +117,7 @@ class Decoder:
 
     def _add_flat(self, document: Any, asset: str, arrival: float | None, backlog: bool) -> bool:
         """Add the usual message, a time and numbers, without a walk. Return False for any other."""
-        if type(document) is not dict or not (layout := self._flat_layout(*document)):
+        if not (layout := self._flat_layout(*document)):
             return False
         channels, time_index = layout
         values = list(document.values())
@@ -132,8 +133,6 @@ class Decoder:
         """Return the channels and the time's place, if numbers under these keys need no change."""
         if len(keys) > MAX_CHANNELS:  # raised, so that the keys are not remembered
             raise ValueError(_TOO_WIDE)
-        if self._asset_field:
-            return None
         walk = Walk(float, self._time_field, None)
         trial = {key: EARLIEST_DATE + index for index, key in enumerate(keys)}
         row = walk.read(trial, "", "")[0]
@@ -145,8 +144,9 @@ class Decoder:
     def _rows(self, document: Any, asset: str, channel: str) -> list[Row]:
         walk = Walk(self._seconds, self._time_field, self._asset_field)
         rows = _merge(walk.read(document, asset, channel))
-        if walk.ignored and not rows and not channel:
-            raise ValueError(f"no numbers, only text or times in {list(walk.ignored)[:5]}")
+        if not rows and len(walk.ignored) > len(self._find_unwanted(*walk.ignored)):
+            names = ", ".join(map(repr, list(walk.ignored)[:3]))
+            raise ValueError(f"no numbers, only text in {names}; `exclude` it if that is expected")
         for row in rows:
             if len(row.values) + len(row.waves) > MAX_CHANNELS:
                 raise ValueError(_TOO_WIDE)

@@ -11,6 +11,7 @@ from typing import Any
 from paho.mqtt.client import MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 
+from streamsfa_connectors.backlog import Backlog
 from streamsfa_connectors.broker import LAST_RETRY_SECONDS, Broker
 from streamsfa_connectors.buffered import DUP, RETAIN, BufferedClient
 from streamsfa_connectors.records import Health
@@ -48,7 +49,7 @@ class Subscriber:
         self._may_fall_back = False
         self._unacknowledged: list[int] = []
         self._stale_request: int | None = None
-        self._backlog = _Backlog()
+        self._backlog = Backlog()
 
     def start(self, subscribed: frozenset[str]) -> None:
         """Begin to connect. `subscribed` are the filters that the session was left with."""
@@ -201,36 +202,3 @@ class Subscriber:
 def _send_at_once(client: Any, userdata: None, connection: Any) -> None:
     """The broker waits for acknowledgements, so they must not wait for the broker."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-class _Backlog:
-    """Finds where the messages that waited at the broker end, which MQTT does not mark.
-
-    A broker answers requests in order. With everything acknowledged, what it sends before the
-    answer to a probe is therefore a full window while it has a queue, and less once it has none.
-    """
-
-    def __init__(self) -> None:
-        self._draining = self._probing = False
-        self._count = self._window = 0
-
-    @property
-    def needs_probe(self) -> bool:
-        return self._draining and not self._probing
-
-    def connected(self, resumed: bool) -> None:
-        self._draining, self._probing, self._window = resumed, False, 0
-
-    def begin(self) -> None:
-        self._draining, self._window = True, 0
-
-    def count_message(self) -> bool:
-        self._count += 1
-        return self._draining
-
-    def probe_sent(self) -> None:
-        self._probing, self._count = True, 0
-
-    def probe_answered(self) -> None:
-        self._draining = self._count > 0 and self._count >= self._window
-        self._probing, self._window = False, max(self._window, self._count)

@@ -4,6 +4,7 @@ import getpass
 import json
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -28,6 +29,15 @@ def wait_for(condition, seconds=PATIENCE):
             raise TimeoutError(f"{condition} was still false after {seconds} s")
         time.sleep(0.005)
     return value
+
+
+@contextmanager
+def paused(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def free_port():
@@ -87,7 +97,7 @@ class Mosquitto:
             lines += [f"listener {tls_port} {HOST}", *tls]
         config.write_text("\n".join(lines) + "\n")
         self._command = [program, "-c", str(config)]
-        self._process = None
+        self.process = None
 
     def _passwords(self, users):
         file = self.folder / "passwords"
@@ -129,15 +139,15 @@ class Mosquitto:
 
     def start(self):
         with self._log.open("w") as log:
-            self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
-        wait_for(lambda: " running" in self.log or self._process.poll() is not None)
-        if self._process.poll() is not None:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        wait_for(lambda: " running" in self.log or self.process.poll() is not None)
+        if self.process.poll() is not None:
             raise RuntimeError(f"Mosquitto did not start:\n{self.log}")
 
     def stop(self):
-        if self._process is not None:
-            self._process.terminate()
-            self._process.wait(PATIENCE)
+        if self.process is not None:
+            self.process.terminate()
+            self.process.wait(PATIENCE)
 
     def restart(self):
         self.stop()

@@ -6,7 +6,7 @@ from streamsfa.service.sinks import Message
 from streamsfa.service.sinks import mqtt as sink_module
 from streamsfa.service.sinks.mqtt import MqttSink, MqttSinkSettings
 from streamsfa_connectors.topics import TopicPattern
-from tests.mqtt.broker import Mosquitto, wait_for
+from tests.mqtt.broker import Mosquitto, paused, wait_for
 
 
 @pytest.fixture
@@ -66,18 +66,26 @@ def test_each_kind_has_its_topic_and_a_name_stays_one_level(broker, open_sink):
     assert not any(it.match("site/pump/data") for it in own)
 
 
-def test_retries_while_the_broker_is_down_publish_nothing_twice(broker, open_sink):
+def test_messages_wait_for_a_broker_that_is_down_and_keep_their_order(broker, open_sink):
     broker.stop()
     sink = open_sink(broker.url)
     wait_for(lambda: "cannot connect" in failure(sink))
-    failure(sink)
     broker.start()
     with broker.listen("streamsfa/+/readings") as heard:
         deliver(sink, readings(1200))
         wait_for(lambda: heard and heard[-1].payload == b"1199")
-    numbers = [int(message.payload) for message in heard]
-    # The first may have gone out before the listener was there.
-    assert numbers in (list(range(1200)), list(range(1, 1200)))
+    assert [int(message.payload) for message in heard] == list(range(1200))
+
+
+def test_retries_while_the_broker_hangs_publish_nothing_twice(broker, open_sink):
+    sink = open_sink(broker.url)
+    deliver(sink, [Message("event", "pump", b"{}")])
+    with broker.listen("streamsfa/+/readings") as heard:
+        with paused(broker.process):
+            assert all("no answer" in failure(sink) for _ in range(2))
+        deliver(sink, readings(2))
+        wait_for(lambda: heard and heard[-1].payload == b"1")
+    assert [message.payload for message in heard] == [b"0", b"1"]
 
 
 def test_the_latest_status_is_retained_even_by_a_broker_that_forgot(broker, open_sink):

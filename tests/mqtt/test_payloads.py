@@ -180,9 +180,9 @@ def test_include_keeps_only_what_it_names_even_a_label():
     assert (rows(delivery), delivery.rejects) == ([(NOW, {"target": 2})], [])
 
 
-def test_a_text_channel_is_left_out_and_is_no_dead_letter():
-    delivery = decode(b"online", channel="status")
-    assert (delivery.ignored, delivery.rejects) == ({"status": "text"}, [])
+def test_a_bare_text_is_a_dead_letter_unless_its_channel_is_excluded():
+    assert "text in 'flow'" in decode(b"21,5", channel="flow").rejects[0].reason
+    assert decode(b"online", channel="status", exclude=["status"]).rejects == []
 
 
 def test_many_messages_make_one_batch_with_a_row_each():

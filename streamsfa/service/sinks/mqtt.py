@@ -1,6 +1,7 @@
 """Readings, events and each asset's retained status, published to an MQTT broker."""
 
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -57,6 +58,7 @@ class MqttSink:
         self._retained = {settings.presence_topic: b"online"}
         # Published, and kept by paho over reconnects. A retry must not publish them again.
         self._published: deque[tuple[Message, MQTTMessageInfo]] = deque()
+        self._connected = threading.Event()
         self._refusals: dict[int, ReasonCode] = {}
 
         client = self._client = self._broker.client(
@@ -66,6 +68,7 @@ class MqttSink:
         client.reconnect_delay_set(max_delay=int(LAST_RETRY_SECONDS))
         client.on_connect = self._on_connect
         client.on_connect_fail = self._on_connect_fail
+        client.on_disconnect = lambda *details: self._connected.clear()
         client.on_publish = self._on_publish
 
     def start(self) -> None:
@@ -74,9 +77,10 @@ class MqttSink:
     def send(self, messages: Sequence[Message]) -> int:
         if any(old != new for (old, _), new in zip(self._published, messages, strict=False)):
             self._published.clear()
-        for message in messages[len(self._published) : MAX_UNANSWERED]:
-            self._published.append((message, self._publish(message)))
         deadline = time.monotonic() + WAIT_SECONDS
+        # Around a reconnect, paho would let new messages overtake those that it sends again.
+        if not self._published and self._connected.wait(WAIT_SECONDS):
+            self._published += [(each, self._publish(each)) for each in messages[:MAX_UNANSWERED]]
         arrived = 0
         while self._published and arrived < len(messages):
             info = self._published[0][1]
@@ -115,6 +119,7 @@ class MqttSink:
         # A broker with no persistence forgets what it retained. QoS 0 lets none pile up in paho.
         for topic, payload in self._retained.copy().items():
             client.publish(topic, payload, retain=True)
+        self._connected.set()
 
     def _on_connect_fail(self, client: Client, userdata: None) -> None:
         self._problem = f"cannot connect: {sys.exception()}"  # paho calls this while handling it
