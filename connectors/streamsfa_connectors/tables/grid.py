@@ -15,6 +15,7 @@ from streamsfa_connectors.tables.time_columns import is_time_name
 MAX_HEAD_LINES = 500  # in which the table must start
 MAX_HEADER_ROWS = 8  # between the names and the first row: units, methods, serial numbers
 SURE_ROWS = 16  # of one shape; a preamble has fewer
+LABELLED_SHARE = 0.8  # of lines that start with a word, before they are data and not preamble
 SAMPLED_LINES = 40  # on which each separator is tried
 
 # The share of digits outside any value that each separator is charged with, so that commas and
@@ -58,77 +59,51 @@ class _Shape(NamedTuple):
     width: int
 
 
-def _shape(kinds: str) -> _Shape:
-    times = tuple(index for index, found in enumerate(kinds) if found == TIME)
-    return _Shape(times, not times and kinds.lstrip().startswith(TEXT), len(kinds))
+class _Line(NamedTuple):
+    text: str
+    cells: list[str]
+    kinds: str
+
+    @property
+    def shape(self) -> _Shape:
+        times = tuple(index for index, found in enumerate(self.kinds) if found == TIME)
+        return _Shape(times, not times and self.kinds.lstrip().startswith(TEXT), len(self.kinds))
+
+    def resembles(self, main: _Shape) -> bool:
+        """Whether this is one of the table's rows, though maybe short of values."""
+        if main.times:
+            return main.times[0] in self.shape.times
+        if main.labelled:
+            return self.shape == main and NUMBER in self.kinds
+        return self.shape[:2] == main[:2] and len(self.kinds) > main.width // 2 and any(self.cells)
 
 
 def find_grid(block: bytes, decimal: str | None, patient: bool) -> Grid:
     """Find the first table. If `patient`, wait for more lines where few could be a preamble."""
     separator = _find_separator(lines_of(block)[:MAX_HEAD_LINES], decimal)
-    lines = lines_of(block, separator)[:MAX_HEAD_LINES]
-    cells: list[list[str]] = split(lines, separator).to_list()
-    if any(len(row) > MAX_COLUMNS for row in cells):
+    texts = lines_of(block, separator)[:MAX_HEAD_LINES]
+    cells = split(texts, separator)
+    if (cells.list.len() > MAX_COLUMNS).any():
         raise ValueError(f"more than {MAX_COLUMNS:,} columns: a row must be one instant")
-    kinds = ["".join(map(kind, row)) for row in cells]
-    shapes = {i: _shape(found) for i, found in enumerate(kinds) if NUMBER in found}
-    shapes = {i: s for i, s in shapes.items() if not (s.labelled and _is_comment(lines[i]))}
-    main = _main_shape(list(shapes.values()), patient)
-    first = next(index for index, shape in shapes.items() if shape == main)
-    if _is_numbering(cells[first], cells[first + 1 :]):
-        kinds[first] = kinds[first].replace(NUMBER, TEXT)
-        first += 1
-
-    def is_row(index: int) -> bool:
-        return _shape(kinds[index])[:2] == main[:2] and bool(
-            main.times or (NUMBER in kinds[index] and len(kinds[index]) > main.width // 2)
-        )
-
-    start = first
-    for index in reversed(range(first)):  # rows that lack values may come first
-        if is_row(index) and not (main.labelled and len(kinds[index]) != main.width):
-            start = index
-        elif any(cells[index]):
+    lines = [
+        _Line(text, row, "".join(map(kind, row)))
+        for text, row in zip(texts, cells.to_list(), strict=True)
+    ]
+    first = _find_typical_row(lines, patient)
+    main = lines[first].shape
+    used = max(len(line.kinds.rstrip()) for line in lines if line.shape == main)
+    start, at, header = _find_header(lines, first, used, separator)
+    written = None if at is None else lines[at].cells
+    above = [line.cells for line in lines[:start]]
+    rows = []
+    for line in lines[start:]:
+        if line.resembles(main):
+            rows.append(line.cells)
+        elif rows and is_header(line.cells, written) and line.cells not in above:
             break
-    used = max(len(kinds[i].rstrip()) for i, shape in shapes.items() if shape == main)
-    above = [index for index in range(start) if any(cells[index])][-MAX_HEADER_ROWS:]
-    titles = {
-        i: _titles(lines[i], cells[i], separator, main) for i in above if TIME not in kinds[i]
-    }
-    scores = {i: _header_score(names, kinds[i], used) for i, names in titles.items()}
-    best = max(reversed(scores), key=scores.__getitem__, default=None)
-    header = titles[best] if best is not None and scores[best] > 0 else None
-    if header is not None:  # a first row with a flaw is still a row, to be read or rejected
-        flawed = (
-            i for i in above if i > (best or 0) and kinds[i].count(NUMBER) > kinds[i].count(TEXT)
-        )
-        start = next(flawed, start)
-    elif above and separator == "," and any("," in line for line in lines[start:]):
-        _refuse_split_decimals(cells[above[-1]], cells[first], above[-1] + 1)
-
-    written = cells[best or 0] if header else None
-    ends = (
-        i
-        for i in range(first, len(cells))
-        if is_header(cells[i], written) and cells[i] not in cells[:start]
-    )
-    rows = [cells[i] for i in range(start, next(ends, len(cells))) if _alike(kinds[i], main)]
-    short = sum(len(row) < used for row in rows)
-    ragged = short > max(1, len(rows) // 10)
-    grid = Grid(separator, None, [], cells[:start], rows, main.width, ragged)
-    return grid.renamed(written, column_names(header or [], used))
-
-
-def _alike(kinds: str, main: _Shape) -> bool:
-    """Whether a line is fit to be in the sample. Totals and stray notes are not."""
-    shape = _shape(kinds)
-    if main.times:
-        return main.times[0] in shape.times
-    return NUMBER in kinds and shape.labelled == main.labelled
-
-
-def _is_comment(line: str) -> bool:
-    return line.startswith(("# ", "%", "//"))
+    ragged = sum(len(row) < used for row in rows) > max(1, len(rows) // 10)
+    grid = Grid(separator, None, [], above, rows, main.width, ragged)
+    return grid.renamed(written, column_names(header, used))
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
@@ -146,38 +121,78 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     return min(costs, key=costs.__getitem__) or "\t"
 
 
-def _main_shape(shapes: list[_Shape], patient: bool) -> _Shape:
-    """Choose the first shape that is common. Failing that, the data is what comes last."""
+def _find_typical_row(lines: list[_Line], patient: bool) -> int:
+    """Return the first line of the data's shape: the first common one, or else the last."""
+    shapes = {i: line.shape for i, line in enumerate(lines) if NUMBER in line.kinds}
+    shapes = {i: s for i, s in shapes.items() if not lines[i].text.startswith(("# ", "%", "//"))}
+    if not shapes and len(lines) == MAX_HEAD_LINES:  # every sensor starts late
+        shapes = {i: line.shape for i, line in enumerate(lines) if TIME in line.kinds}
     if not shapes:
         raise Unsettled("found no row of numbers")
-    counts = Counter(shapes)
-    labelled = sum(shape.labelled for shape in shapes)
-    if labelled < len(shapes) and not (shapes[-1].labelled and labelled > 0.8 * len(shapes)):
-        counts = Counter(shape for shape in shapes if not shape.labelled)
+    labelled = [shape.labelled for shape in shapes.values()]
+    if not (labelled[-1] and sum(labelled) > LABELLED_SHARE * len(labelled)):
+        shapes = {index: shape for index, shape in shapes.items() if not shape.labelled}
+    counts = Counter(shapes.values())
     most = max(counts.values())
-    enough = min(most, SURE_ROWS)
-    common = [shape for shape, count in counts.items() if count >= enough]
+    common = [shape for shape, count in counts.items() if count >= min(most, SURE_ROWS)]
     main = common[0] if most >= SURE_ROWS else common[-1]
     if patient and main.labelled and most < SURE_ROWS:
         raise Unsettled("found too few rows to tell them from a preamble")
-    return main
+    first = next(index for index, shape in shapes.items() if shape == main)
+    for index, shape in shapes.items():  # a short table of another shape may come before
+        header = lines[index - 1].cells
+        if (
+            0 < index < first
+            and shape.width == len(header)
+            and is_header(header, lines[first - 1].cells)
+        ):
+            return index
+    return first + 1 if first == 0 and _is_numbering(lines) else first
 
 
-def _is_numbering(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row is the header 0, 1, 2… of a frame whose columns had no names."""
-    row = row[1:] if row[0] == "" else row
-    counts = row == [str(index) for index in range(len(row))]
-    return counts and bool(below) and any("." in cell for cell in below[0])
+def _is_numbering(lines: list[_Line]) -> bool:
+    """Whether the first line is the header 0, 1, 2… of a frame whose columns had no names."""
+    names = lines[0].cells[1:] if lines[0].cells[0] == "" else lines[0].cells
+    counts = len(names) > 1 and names == [str(index) for index in range(len(names))]
+    return counts and len(lines) > 1 and all("." in cell for cell in lines[1].cells[-len(names) :])
 
 
-def _titles(line: str, cells: list[str], separator: str, main: _Shape) -> list[str]:
+def _find_header(
+    lines: list[_Line], first: int, used: int, separator: str
+) -> tuple[int, int | None, list[str]]:
+    """Return where the rows start, which line is the header, and the names in it."""
+    if first == 1 and _is_numbering(lines):
+        return 1, 0, lines[0].cells
+    main, start = lines[first].shape, first
+    for index in reversed(range(first)):  # rows that lack values may come first
+        if lines[index].resembles(main):
+            start = index
+        elif any(lines[index].cells):
+            break
+    worded = [i for i in range(start) if TEXT in lines[i].kinds and TIME not in lines[i].kinds]
+    titles = {i: _titles(lines[i], separator, main) for i in worded[-MAX_HEADER_ROWS:]}
+    scores = {i: _header_score(names, lines[i].kinds, used) for i, names in titles.items()}
+    best = max(reversed(scores), key=scores.__getitem__, default=None)
+    if best is None or scores[best] <= 0:
+        if worded and separator == ",":
+            _refuse_split_decimals(lines[worded[-1]].cells, lines[first].cells, worded[-1] + 1)
+        return start, None, []
+    for index in range(best + 1, start):  # a row with a flaw is still to be read, or rejected
+        if lines[index].kinds.count(NUMBER) > lines[index].kinds.count(TEXT):
+            return index, best, titles[best]
+    return start, best, titles[best]
+
+
+def _titles(line: _Line, separator: str, main: _Shape) -> list[str]:
     """Return the names that a line would give the columns, were it the header."""
-    names = [cells[0].lstrip("#% "), *cells[1:]] if cells[0] != "#" else cells
+    text, (first, *rest) = line.text.strip(), line.cells
     if separator != SPACES:
-        return ["", *names] if len(names) == main.width - 1 > 1 and line[0] == '"' else names
-    line = line.strip().lstrip("#% ")
-    for pattern in r'"[^"]*"|\S+', r"\S+(?: \S+)*", r"\S+(?: [(\[].*?[)\]])?":
-        names = [name.strip('"') for name in re.findall(pattern, line)]
+        names = [first.lstrip("#% ") or first, *rest]
+        row_names = len(names) == main.width - 1 > 1 and text[0] == '"'
+        return ["", *names] if row_names and 0 not in main.times else names
+    # A name may hold single spaces if the columns are aligned, or end in a unit in brackets.
+    for pattern in r"\S+(?: \S+)*", r'"[^"]*"|\S+', r"\S+(?: [(\[].*?[)\]])?":
+        names = [name.strip('"') for name in re.findall(pattern, text.lstrip("#% "))]
         if len(names) == main.width - 1 and len(main.times) == 2:  # one name for date and time
             names.insert(main.times[1], "")
         if len(names) == main.width:

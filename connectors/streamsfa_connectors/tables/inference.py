@@ -99,6 +99,8 @@ def _describe_times(layout: Layout, clock: Clock, sample: pl.DataFrame, final: b
         order = f" in the order {clock.order}" if clock.order else ""
         raise ValueError(f"cannot read the time {found!r} in column {clock.inputs[0]!r}{order}")
     steps = np.diff(seconds)
+    if clock.kind == "duration":
+        steps -= np.round(steps / dates.DAY) * dates.DAY  # midnight
     steps = steps[steps != 0]
     layout.first = float(seconds[0])
     if len(steps):

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 TIME, LOCAL, ASSET, TAG, CHANNEL = "time", "local", "asset", "tag", "="
 
 _SUMMARY = r"(?i)^(grand |sub)?(totals?|sum|summe|mean|average|avg|(min|max)(imum)?|std|count):?$"
+_UNCLOSED = r'^"[^"]*$'
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|```|\x1a)")
 
 
@@ -95,7 +96,8 @@ class Parser:
         columns = {name: lines.list.get(i, null_on_oob=True) for i, name in enumerate(names)}
         rows = self._read(pl.DataFrame(columns))
         spilled = lines.list.slice(len(names)).list.join("") != ""
-        rows.odd |= (spilled | (lines.list.len() < self._layout.least)).to_numpy()
+        unclosed = lines.list.eval(pl.element().str.contains(_UNCLOSED)).list.any()
+        rows.odd |= (spilled | unclosed | (lines.list.len() < self._layout.least)).to_numpy()
         return rows
 
     def _read(self, cells: pl.DataFrame) -> _Rows:
@@ -148,6 +150,8 @@ class Parser:
         if len(row) < layout.least or any(row[len(layout.names) :]):
             count = f"over {MAX_COLUMNS:,}" if len(row) > MAX_COLUMNS else len(row)
             return f"the line has {count} cells, where the table has {len(layout.names)} columns"
+        if any(re.match(_UNCLOSED, cell) for cell in row):
+            return "a quote is not closed"
         cell = dict(zip(layout.names, row, strict=False))
         if layout.clock is not None and np.isnan(frame.item(index, TIME)):
             text = " ".join(cell.get(name, "") for name in layout.clock.inputs).strip()

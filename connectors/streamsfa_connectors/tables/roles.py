@@ -64,6 +64,11 @@ def assign_columns(grid: Grid, options: TableOptions, encoding: str, final: bool
     instants = list(zip(*(sample.cells[name] for name in keys), strict=True)) if clock else []
     tag, value = _find_long(sample, free, instants, options) if clock else (None, None)
 
+    if tag is not None:
+        instants = [
+            (*instant, cell) for instant, cell in zip(instants, sample.cells[tag], strict=True)
+        ]
+
     strict = tag is None and final  # tags have names too, and a glob may hold other files
     include = [_resolve(c, grid.names, "--include", strict) or c for c in options.include]
     exclude = [_resolve(c, grid.names, "--exclude", strict) or c for c in options.exclude]

@@ -1,7 +1,7 @@
 """Parquet files and workbooks, written out as text so that one reader serves them all."""
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import polars as pl
 import polars.selectors as cs
@@ -10,6 +10,8 @@ from streamsfa_connectors.tables.text import Content
 
 MAX_WORKBOOK_BYTES = 64 << 20  # a sheet is held in memory, at many times its zipped size
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_CELL_TYPES: tuple[Literal["string", "float"], ...] = ("string", "float")
+_NO_DATE = "1899-12-31 "  # what a time of day is dated
 
 
 def sheet_format(content: Content) -> str | None:
@@ -19,7 +21,7 @@ def sheet_format(content: Content) -> str | None:
 def write_as_text(path: Path, format: str, out: BinaryIO) -> None:
     """Write a table as CSV. Its numbers keep every bit."""
     if format != "Parquet":
-        _first_sheet(path).write_csv(out, include_header=False)
+        _longest_sheet(path).write_csv(out, include_header=False)
         return
     try:
         table = pl.scan_parquet(path, glob=False).with_columns(
@@ -32,7 +34,7 @@ def write_as_text(path: Path, format: str, out: BinaryIO) -> None:
         raise ValueError(f"cannot be read as Parquet: {error}") from None
 
 
-def _first_sheet(path: Path) -> pl.DataFrame:
+def _longest_sheet(path: Path) -> pl.DataFrame:
     try:
         import fastexcel
     except ImportError:
@@ -41,11 +43,19 @@ def _first_sheet(path: Path) -> pl.DataFrame:
         raise ValueError(f"the workbook is over {MAX_WORKBOOK_BYTES >> 20} MiB: save it as CSV")
     try:
         book = fastexcel.read_excel(path.read_bytes())
-        sheets = [
-            book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names
-        ]
-        return max(sheets, key=lambda sheet: sheet.height).to_polars()
+        sheet = max(book.sheet_names, key=lambda name: book.load_sheet(name, n_rows=0).total_height)
+        texts, numbers = (
+            book.load_sheet(sheet, header_row=None, dtypes=dtype).to_polars()
+            for dtype in _CELL_TYPES
+        )
     except fastexcel.FastExcelError as error:
         raise ValueError(
             f"cannot be read as a workbook; unzip it if it is an archive ({error})"
         ) from None
+    # As text, a number comes rounded to nine decimals.
+    return pl.select(
+        pl.when(number != text.cast(pl.Float64, strict=False))
+        .then(number.cast(pl.String))
+        .otherwise(text.str.strip_prefix(_NO_DATE))
+        for text, number in zip(texts, numbers, strict=True)
+    )

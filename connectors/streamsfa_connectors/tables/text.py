@@ -1,6 +1,7 @@
 """A file's bytes, as blocks of whole lines in UTF-8."""
 
 import gzip
+import math
 import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE
 from collections.abc import Iterator
@@ -85,8 +86,9 @@ def encoding_of(content: Content) -> str:
     head = content.at(0, PREFIX_BYTES // 4)
     head = head[: head.rfind(b"\n")] if b"\n" in head else head  # no half a character
     head += b"\n" * (len(head) % 2)
-    found = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    encoding = found.encoding if found else "utf_8"
+    fits = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    # Nearly any bytes fit cp1252, and with few words to judge by it is often ranked first.
+    encoding = min((fit.encoding for fit in fits), key="cp1252".__eq__, default="utf_8")
     if encoding == "utf_16":  # later blocks have no mark of their own
         return "utf_16_be" if head.startswith(BOM_UTF16_BE) else "utf_16_le"
     return encoding
