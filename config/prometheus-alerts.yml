@@ -8,7 +8,7 @@ groups:
         expr: streamsfa_alarm == 1 unless streamsfa_acknowledged == 1
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.asset }} is not behaving as it did"
+          summary: "{{ $labels.asset }} is not running as it normally does"
       - alert: MachineDrifting
         expr: streamsfa_status{status="drifting"} == 1 unless ignoring (status) streamsfa_acknowledged == 1
         for: 30m

@@ -8,7 +8,7 @@ from pathlib import Path
 from streamsfa.demo.pumps import DAY, ROW_SECONDS, SENSORS, Ailment, Pump
 
 BASELINE = 2 * DAY  # rows; it spans the daily cycle
-PAST = 4 * DAY  # rows that the logs hold already when the demo starts
+PAST = 5 * DAY  # rows that the logs hold already when the demo starts
 ROWS_A_SECOND = 20
 
 
@@ -24,11 +24,14 @@ class Role:
 
 ROLES = {
     "feed-pump": Role("is healthy"),
-    "cooling-pump": Role("has a bearing that began to wear yesterday", "bearing", PAST - DAY),
+    "cooling-pump": Role(
+        "has a bearing that began to wear two days ago", "bearing", PAST - 2 * DAY
+    ),
     "booster-pump": Role("is about to cavitate", "cavitation", PAST + 8 * ROWS_A_SECOND),
     "transfer-pump": Role("has a pressure sensor that is about to stick", "stuck", PAST + 1),
     "spare-pump": Role("is new, and still learning its baseline", installed=PAST - DAY // 4),
 }
+PAST_ROWS = sum(PAST - role.installed for role in ROLES.values())
 
 
 class Plant:

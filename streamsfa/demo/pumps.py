@@ -15,7 +15,7 @@ SENSORS = {  # and the decimals that each is logged with
     "vibration_mm_s": 3,
     "bearing_temp_C": 2,
 }
-WEAR_ROWS = 1.5 * DAY  # by then a bearing is well worn; it nears its worst and never passes it
+WEAR_ROWS = 2 * DAY  # by then a bearing is well worn; it nears its worst and never passes it
 
 Ailment = Literal["bearing", "cavitation", "stuck"]
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from streamsfa.demo.plant import BASELINE, PAST, ROWS_A_SECOND, Plant
+from streamsfa.demo.plant import BASELINE, PAST, PAST_ROWS, ROWS_A_SECOND, Plant
 from streamsfa.demo.terminal import Terminal
 from streamsfa.service.config import WebSettings, load
 from streamsfa.service.daemon import Daemon
@@ -45,24 +45,29 @@ def run(duration: float | None) -> None:
             address = stack.enter_context(serve(daemon, WebSettings(listen="127.0.0.1:0")))
         terminal = stack.enter_context(Terminal(address))
         ended = threading.Event()
-
-        def drive() -> None:
-            started = None
-            while not ended.wait(TICK):
-                overview = daemon.overview()
-                terminal.show(overview)
-                if started is None and not any(asset.seq >= PAST for asset in overview.assets):
-                    continue  # the kernels may still be compiling
-                started = started or time.monotonic()
-                elapsed = time.monotonic() - started
-                plant.run_until(PAST + int(elapsed * ROWS_A_SECOND))
-                if elapsed >= (math.inf if duration is None else duration):
-                    return
-
-        driver = stack.enter_context(ThreadPoolExecutor(1)).submit(drive)
+        limit = math.inf if duration is None else duration
+        driver = stack.enter_context(ThreadPoolExecutor(1)).submit(
+            _drive, plant, daemon, terminal, ended, limit
+        )
         driver.add_done_callback(lambda _: daemon.stop())
         try:
             daemon.run()
         finally:
             ended.set()
         driver.result()
+
+
+def _drive(
+    plant: Plant, daemon: Daemon, terminal: Terminal, ended: threading.Event, seconds: float
+) -> None:
+    """Once the daemon has read the past, keep the plant running and the terminal up to date."""
+    while daemon.overview().counters.rows < PAST_ROWS:
+        if ended.wait(TICK):
+            return
+    started = time.monotonic()
+    while True:
+        terminal.show(daemon.overview())
+        elapsed = time.monotonic() - started
+        if elapsed >= seconds or ended.wait(TICK):
+            return
+        plant.run_until(PAST + int(elapsed * ROWS_A_SECOND))

@@ -143,7 +143,7 @@ class Report:
 
 
 def _summary(asset: _Asset, points: Rollup) -> Json:
-    drift = asset.story.open.get("drift")
+    since = {kind: episode["start"] for kind, episode in asset.story.open.items()}
     shown = ("seq", "status", "wear", "wear_limit", "contributors", "sensor_faults")
     return {
         **{key: asset.last[key] for key in shown},
@@ -153,7 +153,8 @@ def _summary(asset: _Asset, points: Rollup) -> Json:
         "alarms": asset.tally["alarm_start"],
         "first_alarm": asset.firsts.get("alarm_start"),
         "first_drift": asset.firsts.get("drift_start"),
-        "drifting_since": drift and drift["start"],
+        "alarm_since": since.get("alarm"),
+        "drifting_since": since.get("drift"),
     }
 
 

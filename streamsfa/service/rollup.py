@@ -93,9 +93,12 @@ class Rollup:
         return replace(self, columns=columns, low=low, high=high)
 
     def thinned(self, points: int) -> Self:
-        """Cover equal numbers of rows with at most `points` + 1 runs (see `_merged`)."""
+        """Cover equal numbers of rows with at most `points` + 1 runs (see `_merged`).
+
+        Up to twice as many single rows are left as they are, since they take no more room.
+        """
         shift = (int(self.seq[-1] - self.seq[0]) // points).bit_length() if len(self) else 0
-        return self._merged(self.seq >> shift) if shift else self
+        return self._merged(self.seq >> shift) if shift > 1 else self
 
     def faded(self, detail: int) -> Self:
         """Thin the older rows more: a run covers at most its age in rows over `detail`."""

@@ -9,8 +9,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 SHARE = 0.05  # of the processor that the server may take while the engine has work
 BURST = 0.1  # seconds of work done at once after a quiet spell, so that a page opens promptly
-GLANCE = 0.01  # seconds between looks at whether the engine is still at work
-BUSY = 0.25  # the share of a glance that other threads must have used to count as at work
+GLANCE = 0.05  # seconds between looks at the engine; longer than its usual wait for the disk
+BUSY = 0.1  # the share of a glance that other threads must have used to count as at work
 CONNECTIONS = 128  # well under the usual 1,024 descriptors, which sources and the store also need
 PROBES = ("/healthz", "/metrics")
 

@@ -69,7 +69,7 @@ class AssetCharts {
     this.leading ??= names.length ? [...suspects.keys()] : null;
     const ordered = new Set([
       ...(this.leading ?? []).filter((name) => names.includes(name)),
-      ...names,
+      ...names.toSorted(byName),
     ]);
     const text = this.search.value.toLowerCase();
     const found = [...ordered].filter((name) => name.toLowerCase().includes(text));

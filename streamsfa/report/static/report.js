@@ -8,13 +8,13 @@ const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 const report = embedded("report");
 
 function findings(asset) {
-  const { alarms, first_alarm, drifting_since, first_drift } = asset;
+  const { alarms, first_alarm, alarm_since, drifting_since, first_drift } = asset;
   const found = [
     drifting_since && `Drifting since ${moment(drifting_since)}`,
     !drifting_since && first_drift && `First drifted at ${moment(first_drift)}`,
-    alarms > 0 &&
+    alarm_since && `In alarm since ${moment(alarm_since)}`,
+    alarms > (alarm_since ? 1 : 0) &&
       `${count(alarms, "alarm")}${alarms > 1 ? ", the first" : ""} at ${moment(first_alarm)}`,
-    asset.status === "alarm" && "In alarm at the end",
     asset.status === "learning" &&
       `The data ends ${Math.floor(100 * asset.progress)}% into the baseline, so nothing was judged`,
   ].filter(Boolean);
@@ -40,7 +40,15 @@ class FleetReport {
     const troubled = report.assets.filter(
       ({ alarms, first_drift }) => alarms || first_drift,
     ).length;
-    const why = (asset) => sentence([...findings(asset), ...faultWords(asset.sensor_faults)], 4);
+    const why = (asset) =>
+      sentence(
+        [
+          ...findings(asset),
+          ...asset.contributors.slice(0, 1).map(contributorWords),
+          ...faultWords(asset.sensor_faults),
+        ],
+        4,
+      );
     this.browser.draw(
       report.assets.length
         ? `${troubled} of ${count(report.assets.length, "asset")} drifted or raised an alarm`
@@ -60,6 +68,7 @@ function weightCard({ inputs, weights, shares }) {
     name,
     ...weights[i].map((weight, k) => cell(weight, shares[i][k])),
   ]);
+  rows.sort(([a], [b]) => byName(a, b));
   return card(
     "Weights",
     h(

@@ -3,6 +3,7 @@
 
 const GAP_STEPS = 10; // a line breaks where rows are this many usual steps apart
 const GAP_SHARE = 0.005; // and the gap is wide enough to see
+const WILD_SPANS = 20; // a wild value further off than this would leave the rest a flat line
 const WRONG_CLOCK = 5 * 365 * 86400; // seconds; one reset to 1970 leaps further, and no stop does
 
 /** The points of a history, placed on an axis. Each spans the rows that were rolled up into it. */
@@ -91,7 +92,7 @@ class Timeline {
       y.push(-1, 2, 2, -1, null);
     }
     const fillcolor = colour(`${hue}-shade`);
-    const line = { width: 1.5, color: fillcolor };
+    const line = { width: 1.5, color: status === "alarm" ? `${colour(hue)}88` : fillcolor };
     return {
       x,
       y,
@@ -108,21 +109,21 @@ class Timeline {
   /** The least and greatest value in view. Wild values run off the chart rather than flatten it. */
   extent(series, withoutWild) {
     const wild = new Set(withoutWild ? this.flags.wild : []);
-    let [low, high] = [Infinity, -Infinity];
+    const [sound, doubtful] = [[], []];
     for (const { min, max } of series) {
       max.forEach((value, i) => {
-        if (
-          value == null ||
-          wild.has(i) ||
-          this.last[i] < this.range[0] ||
-          this.first[i] > this.range[1]
-        )
-          return;
-        low = Math.min(low, (min ?? max)[i]);
-        high = Math.max(high, value);
+        if (value == null || this.last[i] < this.range[0] || this.first[i] > this.range[1]) return;
+        (wild.has(i) ? doubtful : sound).push(value, (min ?? max)[i]);
       });
     }
-    if (low <= high) return [low, high];
-    return wild.size ? this.extent(series, false) : [0, 1];
+    if (!sound.length) return doubtful.length ? bounds(doubtful) : [0, 1];
+    // A point is flagged when any sensor was wild, so this one's value there may well be real.
+    const [low, high] = bounds(sound);
+    const reach = WILD_SPANS * (high - low || Math.abs(high) || 1);
+    return bounds([low, high, ...doubtful.filter((v) => v > low - reach && v < high + reach)]);
   }
+}
+
+function bounds(values) {
+  return [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
 }

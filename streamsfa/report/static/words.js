@@ -14,6 +14,8 @@ const CONDITIONS = {
 const FAULT_WORDS = { missing: "gives no value", stuck: "is stuck", wild: "gives wild values" };
 const ELAPSED_BELOW = Date.UTC(1980, 0); // earlier times count from the start of a log
 
+const byName = new Intl.Collator("en", { numeric: true }).compare; // "s2" before "s10"
+
 function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
@@ -32,7 +34,8 @@ function contributorWords({ sensor, observed, expected }) {
   if (observed == null || expected == null) return [h("b", sensor)];
   let digits = 3;
   while (digits < 7 && figure(observed, digits) === figure(expected, digits)) digits++;
-  return [h("b", sensor), ` ${figure(observed, digits)}, expected ${figure(expected, digits)}`];
+  const name = h("b", /\d$/.test(sensor) ? `${sensor}:` : sensor); // or two numbers run together
+  return [name, ` ${figure(observed, digits)}, expected ${figure(expected, digits)}`];
 }
 
 function duration(seconds) {
@@ -100,5 +103,5 @@ function faultWords(faults) {
 function sentence(findings, most) {
   const shown = findings.slice(0, most).map((finding) => h("span.finding", finding));
   if (findings.length > most) shown.push(h("span.finding", `${findings.length - most} more`));
-  return shown.flatMap((finding, index) => (index ? [" · ", finding] : [finding]));
+  return shown.flatMap((finding, index) => (index ? [h("span.between", " · "), finding] : finding));
 }

@@ -12,9 +12,8 @@ const TIME_SPANS = {
 };
 const ROW_SPANS = { "300 rows": 300, "3,000": 3000, "30,000": 30000, "300,000": 300000, All: "" };
 const HEADLINES = {
-  alarm: "It is not behaving as it did",
-  drifting: "It is drifting away from its baseline",
-  ok: "Within its limits",
+  alarm: "Not running as it normally does",
+  drifting: "Drifting away from its healthy baseline",
   idle: "Stopped, so its rows are neither learned nor judged",
 };
 
@@ -145,7 +144,8 @@ class AssetPage {
   explain(asset) {
     const kind = { alarm: "alarm", drifting: "drift" }[asset.status];
     const open = asset.episodes.find((episode) => episode.kind === kind && !episode.end);
-    let headline = HEADLINES[asset.status] ?? learningWords(asset);
+    let headline =
+      HEADLINES[asset.status] ?? (asset.status === "ok" ? okWords : learningWords)(asset);
     if (asset.condition === "sensor_fault")
       headline = "A sensor needs attention; the others are still watched";
     if (asset.condition === "silent") headline = "No data is coming in";

@@ -11,6 +11,10 @@ function learningWords({ progress }) {
   return `Learning its baseline: ${Math.floor(100 * progress)}%`;
 }
 
+function okWords({ wear, wear_limit }) {
+  return wear > wear_limit ? "Wear is over its limit, but has not lasted yet" : "Within its limits";
+}
+
 function reason(asset) {
   const findings = [
     asset.silent && "No data is coming in",
@@ -18,7 +22,7 @@ function reason(asset) {
     ...asset.contributors.slice(0, 2).map(contributorWords),
     ...faultWords(asset.sensor_faults),
   ].filter(Boolean);
-  if (!findings.length) findings.push(asset.status === "idle" ? "Stopped" : "Within its limits");
+  if (!findings.length) findings.push(asset.status === "idle" ? "Stopped" : okWords(asset));
   if (asset.last_alarm && asset.status !== "alarm")
     findings.push(`last alarm ${moment(asset.last_alarm)}`);
   return sentence(findings, 4);
