@@ -71,6 +71,7 @@ class Intake:
 
     def start(self) -> None:
         for each in self._watched:
+            self._logbook.note("reading", each.name)
             each.source.start(self._store.positions(each.slot))
 
     def poll(self, now: float) -> None:

@@ -135,7 +135,8 @@ class Store:
 
     def _create(self) -> None:
         """Make the file under another name, so that an empty one always means damage."""
-        if self.path.with_name(f"{NAME}-wal").exists():
+        log = self.path.with_name(f"{NAME}-wal")
+        if log.exists() and log.stat().st_size:
             raise self.damaged("it is gone, and its write-ahead log is not")
         for leftover in self.path.parent.glob(f"{NAME}.new*"):
             leftover.unlink()

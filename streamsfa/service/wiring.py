@@ -63,7 +63,7 @@ def make_source(config: Config, settings: SourceSettings, client_id: str) -> Sou
         if isinstance(sink, JsonlSettings) and (path := sink.place(config.base))
         for file in own_files(path, sink)
     ]
-    return FileSource(settings, config.base, [config.state_dir, *files])
+    return FileSource(settings, config.base, [config.state_dir, *files, *_redirections()])
 
 
 def make_sink(config: Config, settings: SinkSettings, client_id: str) -> Sink | Path:
@@ -75,6 +75,9 @@ def make_sink(config: Config, settings: SinkSettings, client_id: str) -> Sink | 
     path = settings.place(config.base)
     if path and path.is_dir():
         raise ValueError(f"path {path} is a folder: name a file in it")
+    for source in config.source:
+        if path and isinstance(source, FileSettings) and config.base / source.path == path:
+            raise ValueError(f"path {path} is a source's too: write to another file")
     # A name such as /dev/stdout stands for a stream, even when a file is behind it.
     if path is None or (path.exists() and (not path.is_file() or path.parent == Path("/dev"))):
         return StreamSink(path)
@@ -110,6 +113,11 @@ def client_id(store: Store, slot: str) -> str:
     """Return a name of this state's own, within the 23 letters and digits that any broker takes."""
     role, _, number = slot.split()
     return f"sfa{store.fact('id')}{role[:2]}{number}"
+
+
+def _redirections() -> list[Path]:
+    """Return the files that standard output and the log go to, where the system tells."""
+    return [path.resolve() for path in map(Path, ("/dev/stdout", "/dev/stderr")) if path.is_file()]
 
 
 def _identity(table: SourceSettings | SinkSettings) -> str:

@@ -1,4 +1,6 @@
 import logging
+import shutil
+import subprocess
 
 import pytest
 
@@ -20,3 +22,12 @@ def site(tmp_path, caplog):
 def broker(program, tmp_path):
     with Mosquitto(program("mosquitto"), tmp_path) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def namespace():
+    """The start of a command line that may mount things, which no other process then sees."""
+    command = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.call([*command, "true"]):
+        pytest.skip("mount namespaces are not available")
+    return command

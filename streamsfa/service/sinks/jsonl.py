@@ -6,6 +6,7 @@ mark are read back, and the replay leaves out those readings.
 """
 
 import contextlib
+import fcntl
 import glob
 import logging
 import os
@@ -47,8 +48,9 @@ class JsonlFile:
         self._lines: list[bytes] = []
         self._buffered = self._size = self._synced = 0
         with self._explained():
-            self._recover(store.fact(self._key))
             self._open()
+            self._recover(store.fact(self._key))
+            self.sync()
 
     def begin(self) -> None:
         """Before a span: start a new file if this one is full, or was moved, removed or emptied."""
@@ -57,8 +59,7 @@ class JsonlFile:
                 self._rotate()
             elif not self._is_in_place():
                 os.fsync(self._file.fileno())
-                self._file.close()
-                self._open()
+                self._reopen()
 
     def write(self, asset: str, last_seq: int, rows: int, lines: bytes) -> None:
         """Add an asset's readings, other than those that the file has."""
@@ -110,14 +111,20 @@ class JsonlFile:
     def _open(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._file = self.path.open("a+b", buffering=0)
-        size = self._file.tell()
-        if size and os.pread(self._file.fileno(), 1, size - 1) != b"\n":
-            self._file.write(b"\n")  # someone else's last line
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise OSError(f"{self.path} is being written by another sink or daemon") from None
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)  # or a power cut could take the new name, and all that is under it
         finally:
             os.close(folder)
+
+    def _reopen(self) -> None:
+        self._file.close()
+        self._open()
         self.sync()
 
     def _is_in_place(self) -> bool:
@@ -131,13 +138,12 @@ class JsonlFile:
 
     def _rotate(self) -> None:
         self.sync()
-        self._file.close()
         files = own_files(self.path, self._settings)
         # Shift only as far as a free name, so that a rotation cut short costs no older file.
         end = next((age for age, file in enumerate(files) if not file.exists()), len(files) - 1)
         for age in reversed(range(end)):
             files[age].replace(files[age + 1])
-        self._open()
+        self._reopen()
 
     def _flush(self) -> None:
         data = memoryview(b"".join(self._lines))
@@ -155,7 +161,7 @@ class JsonlFile:
             if marked := self._find(mark):
                 self.through = mark["through"]
                 self._read_back(marked, mark["size"], mend=True)
-        if marked != self.path and self.path.exists():
+        if marked != self.path:
             self._read_back(self.path, 0, mend=False)
 
     def _find(self, mark: _Mark) -> Path | None:
@@ -180,11 +186,14 @@ class JsonlFile:
                 ):
                     file.truncate(offset)
                     break
+                if not line.endswith(b"\n"):  # someone else's last line
+                    file.write(b"\n")
                 offset += len(line)
                 with contextlib.suppress(ValueError, TypeError, KeyError):
                     reading = from_json(line)
                     asset = reading["asset"]
                     self._held[asset] = max(reading["seq"], self._held.get(asset, 0))
+            file.flush()
             os.fsync(file.fileno())
 
     @contextlib.contextmanager

@@ -1,0 +1,123 @@
+"""The JSON Lines sink, as a file and as a stream."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.service.site import (
+    FILES,
+    HEADER,
+    JSONL,
+    MONITOR,
+    PATIENCE,
+    STDIN,
+    STDOUT,
+    Site,
+    csv_rows,
+    read_lines,
+    seqs,
+    stop,
+    up_to,
+)
+
+
+def copy_and_truncate(path, target):
+    shutil.copy(path, target)
+    os.truncate(path, 0)
+
+
+@pytest.mark.parametrize("rotate", [os.rename, copy_and_truncate])
+def test_it_follows_a_rotation_by_another_program(site, rotate):
+    rotated = site.folder / "taken-away"
+    site.append(0, 300)
+    with site.running() as daemon:
+        site.wait_for_seq(daemon, 300)
+        rotate(site.out, rotated)
+        site.append(300, 400)
+        site.wait_for_seq(daemon, 400)
+    assert seqs(read_lines(rotated)) == up_to(300)
+    assert seqs(site.readings()) == up_to(400)[300:]
+
+
+def test_its_own_rotation_bounds_the_output(site):
+    site.configure(MONITOR, FILES, JSONL + "max_mb = 0.01\nkeep = 2")
+    with site.running() as daemon:
+        for end in range(100, 600, 100):
+            site.append(end - 100, end)
+            site.wait_for_seq(daemon, end)
+    files = sorted(site.folder.glob("out*"), reverse=True)
+    assert [file.name for file in files] == ["out.jsonl.2", "out.jsonl.1", "out.jsonl"]
+    assert seqs(read_lines(*files)) == up_to(500)[200:]
+
+
+def test_readings_of_an_earlier_state_are_set_aside(site):
+    site.append(0, 50)
+    site.run_to(50)
+    earlier = site.out.read_bytes()
+    shutil.rmtree(site.state)
+    site.run_to(50)
+    assert seqs(site.readings()) == up_to(50)
+    assert site.out.with_name("out.jsonl.1").read_bytes() == earlier
+
+
+def test_other_text_in_the_file_is_kept(site):
+    site.out.write_text("my notes")
+    site.append(0, 50)
+    site.run_to(50)
+    first, *rest = site.out.read_text().splitlines()
+    assert (first, seqs(map(json.loads, rest))) == ("my notes", up_to(50))
+
+
+def test_two_daemons_cannot_share_a_file(site, tmp_path):
+    other = Site(tmp_path / "other")
+    other.configure(FILES, JSONL.replace("out.jsonl", str(site.out)))
+    with site.running():
+        assert "being written by another" in other.command("run").output
+
+
+def test_a_glob_that_matches_its_own_files_does_not_read_them(site):
+    site.configure(MONITOR, FILES.replace("in/*.csv", "**/*l*"), JSONL + "max_mb = 0.001")
+    with site.running() as daemon:
+        for end in (50, 100, 150):
+            site.append(end - 50, end, "mill")
+            site.wait_for_seq(daemon, end, "mill")
+        overview = daemon.overview()
+    assert [asset.name for asset in overview.assets] == ["mill"]
+    assert all("site.toml" in letter.origin for letter in overview.dead_letters)
+
+
+def test_as_a_filter_it_ends_with_its_input(site):
+    site.configure(MONITOR, STDIN, STDOUT)
+    process = site.spawn(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    output, _ = process.communicate(HEADER + csv_rows(0, 3000).rstrip(), PATIENCE)
+    assert process.returncode == 0
+    assert seqs(map(json.loads, output.splitlines())) == up_to(3000)
+
+
+def test_it_ends_quietly_when_its_reader_leaves(site):
+    site.configure(MONITOR, FILES, STDOUT)
+    site.append(0, 3000)
+    process = site.spawn(stdout=subprocess.PIPE)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(PATIENCE) == 0
+    assert "Traceback" not in site.log
+
+
+def test_a_kill_while_the_pipe_is_full_repeats_and_tears_no_line(site):
+    site.configure(MONITOR, FILES, STDOUT, JSONL)
+    site.append(0, 3000)
+    process = site.spawn(stdout=subprocess.PIPE)
+    site.wait_for_lines(3000)  # the other sink is not held up
+    site.command("ack", "pump")
+    process.kill()
+    process.wait(PATIENCE)
+    lines = process.stdout.readlines()
+    process = site.spawn(stdout=subprocess.PIPE)
+    assert 0 < len(lines) < 3000
+    lines += [process.stdout.readline() for _ in range(3000 - len(lines))]
+    assert stop(process) == 0
+    assert seqs(map(json.loads, lines)) == up_to(3000)

@@ -1,0 +1,163 @@
+"""A state folder that is in use, damaged, full, or made for other settings."""
+
+import resource
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from streamsfa.fleet.fleet import Fleet
+from streamsfa.fleet.settings import AssetSettings
+from streamsfa.service import pipeline, stopped
+from streamsfa_connectors.records import Records
+from tests.service.site import (
+    BASELINE,
+    FILES,
+    JSONL,
+    MONITOR,
+    PATIENCE,
+    START,
+    messages,
+    mqtt_source,
+    seqs,
+    up_to,
+    values,
+)
+
+
+@pytest.fixture
+def used(site):
+    site.append(0, 300)
+    site.run_to(300)
+    return site
+
+
+def edit(site, statement):
+    with closing(sqlite3.connect(site.state / "state.db")) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def test_a_second_daemon_is_refused_and_the_first_goes_on(used):
+    with used.running() as daemon:
+        second = used.command("run")
+        used.append(300, 310)
+        used.wait_for_seq(daemon, 310)
+        assert used.status()["running"]
+    assert second.exit_code == 1
+    assert "already running" in second.output
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: b"not a database" * 100,
+        lambda data: data[:1024] + bytes(3072) + data[4096:],
+        lambda data: data.replace(b'"kind": "asset"', b'"kind": "assey"'),
+    ],
+    ids=["empty", "cut short", "something else", "zeroed pages", "a bit in a model"],
+)
+def test_a_damaged_store_is_named_and_nothing_is_overwritten(used, damage):
+    store = used.state / "state.db"
+    damaged, output = damage(store.read_bytes()), used.out.read_bytes()
+    store.write_bytes(damaged)
+    result = used.command("run")
+    assert result.exit_code == 1
+    assert f"{store} is damaged" in result.output
+    assert (store.read_bytes(), used.out.read_bytes()) == (damaged, output)
+
+
+def test_a_damaged_journal_is_never_skipped(used):
+    edit(used, "INSERT INTO journal VALUES (100, x'00')")
+    assert "journal entry 100 cannot be read" in used.command("run").output
+
+
+def test_a_store_from_a_later_release_is_refused(used):
+    edit(used, "PRAGMA user_version = 2")
+    assert "upgrade streamsfa" in used.command("run").output
+
+
+def test_a_full_disk_acknowledges_nothing_that_it_could_not_keep(site, broker, namespace):
+    site.configure(MONITOR, mqtt_source(broker), JSONL)
+    with site.running():
+        broker.wait_for_subscription("plant/+/data")
+    broker.publish(messages(0, 5000))
+    on_a_small_disk = (
+        'cd ..; cp -r state before; mount -t tmpfs -o size=200k none state; cp before/* state; "$@"'
+        "; ended=$?; cp -r state after; exit $ended"
+    )
+    assert site.spawn(*namespace, "sh", "-c", on_a_small_disk, "sh").wait(PATIENCE) == 1
+    assert "disk is full" in site.log and "Traceback" not in site.log
+    site.state.rename(site.folder / "old")
+    (site.folder / "after").rename(site.state)
+    assert 0 < site.status()["assets"][0]["seq"] < 5000
+    site.run_to(5000)
+    assert seqs(site.readings()) == up_to(5000)
+
+
+def test_an_output_that_cannot_grow_stops_it_and_is_completed_later(site):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_001, 1_000_001))
+
+    site.append(0, 5000)
+    assert site.spawn(preexec_fn=limit_files, stdout=subprocess.DEVNULL).wait(PATIENCE) == 1
+    assert f"cannot write {site.out}" in site.log and "Traceback" not in site.log
+    site.run_to(5000)
+    assert seqs(site.readings()) == up_to(5000)
+
+
+def test_settings_that_do_not_fit_keep_the_models_until_a_rebaseline(used):
+    models = edit(used, "SELECT model FROM assets")
+    used.configure("[monitor]\nbaseline = 100", FILES, JSONL)
+    for command in ("check", "run"):
+        result = used.command(command)
+        assert result.exit_code == 1
+        assert "baseline was 200 and is 100" in result.output
+    assert edit(used, "SELECT model FROM assets") == models
+
+    assert used.command("rebaseline", "*").exit_code == used.command("check").exit_code == 0
+    used.append(300, 450)
+    used.run_to(450)
+    assert [reading["status"] for reading in used.readings()[300:]].count("learning") == 100
+
+
+def test_a_new_sensitivity_needs_no_relearning(used):
+    used.configure(MONITOR + "sensitivity = 2", FILES, JSONL)
+    used.append(300, 310)
+    assert used.run_to(310).status != "learning"
+
+
+def test_a_source_whose_path_is_edited_keeps_its_place(site):
+    path = site.folder / "in" / "pump.csv"
+    path.write_text("a,b\n" + "1.5,2\n0.5,7\n2.5,1\n" * 100)
+    site.run_to(300)
+    site.configure(MONITOR, FILES.replace("*", "pump"), JSONL)
+    with path.open("a") as file:
+        file.write("3,3\n")
+    assert site.run_to(301).seq == 301
+
+
+def test_the_journal_is_trimmed_as_it_runs(site, monkeypatch):
+    monkeypatch.setattr(pipeline, "JOURNAL_BYTES", 1000)
+    site.append(0, 10_000)
+    with site.running() as daemon:
+        site.wait_for_seq(daemon, 10_000)
+        [(size,)] = edit(site, "SELECT total(length(data)) FROM journal")
+        assert edit(site, "SELECT name FROM assets") == [("pump",)]
+    assert size < 10_000 * 4 * 8 / 2
+
+
+def test_a_daemon_carries_on_from_models_made_elsewhere(site):
+    settings = AssetSettings(baseline=BASELINE)
+    fleet = Fleet(lambda asset: settings)
+    times = START + np.arange(300.0)
+    fleet.feed(Records("pump", ("a", "b", "c"), np.array(values(0, 300)), times))
+    stopped.create(site.state, [("pump", fleet.dump("pump"))], settings)
+    with pytest.raises(ValueError, match="already holds a state"):
+        stopped.create(site.state, [], settings)
+    site.append(300, 310)
+    assert site.run_to(310).status != "learning"
+    assert seqs(site.readings()) == up_to(310)[300:]
