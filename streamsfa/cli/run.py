@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from pathlib import Path
 
 import click
@@ -14,6 +15,10 @@ from streamsfa.cli.status import config_parameters
 def command(config: Path) -> None:
     """Monitor the sources in CONFIG until stopped."""
     from streamsfa.service.signals import stop_on_signals
+
+    # Batches are small, so a pool of threads would only cost memory and spin while idle.
+    for pool in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
+        os.environ.setdefault(pool, "1")
 
     stops: list[None] = []
 

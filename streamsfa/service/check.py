@@ -7,6 +7,7 @@ from pathlib import Path
 from streamsfa.fleet.fleet import Fleet
 from streamsfa.service import stopped, store, wiring
 from streamsfa.service.config import Config
+from streamsfa.service.overview import counted
 from streamsfa.service.pipeline import require_fit
 from streamsfa.service.store import Store
 
@@ -38,4 +39,4 @@ def check(config: Config) -> Iterator[str]:
         except ValueError as error:
             misfits[name] = error
     require_fit(misfits)
-    yield f"carries on from the state in {config.state_dir}, with {len(fleet.assets)} assets"
+    yield f"carries on from {counted(len(fleet.assets), 'asset')} in {config.state_dir}"

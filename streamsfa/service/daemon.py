@@ -18,7 +18,7 @@ from streamsfa.service.journal import Control, Journal
 from streamsfa.service.logbook import Logbook
 from streamsfa.service.outbox import Outbox
 from streamsfa.service.outlets import Outlets
-from streamsfa.service.overview import DEAD_LETTERS_SHOWN, Counters, Overview
+from streamsfa.service.overview import DEAD_LETTERS_SHOWN, Counters, Overview, counted
 from streamsfa.service.pipeline import Pipeline
 from streamsfa.service.requests import Command, Request
 from streamsfa.service.settings import JsonlSettings
@@ -26,6 +26,7 @@ from streamsfa.service.signals import Systemd
 from streamsfa.service.sinks.jsonl import JsonlFile
 from streamsfa.service.store import Store
 from streamsfa.service.timeouts import LOOK_SECONDS, Timeouts
+from streamsfa.service.warmup import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class Daemon:
         self._asked: list[Request] = []  # in the journal, and not yet answered
         self._work: Iterator[None] | None = None
         self._lag = 0.0
+        self._has_broker = any(source.type == "mqtt" for source in config.source)
         self._systemd = Systemd()
         self._logbook = Logbook()
         self._history: History | None = None
@@ -72,6 +74,8 @@ class Daemon:
     def run(self) -> None:
         """Work until `stop` is called or every source has finished."""
         with self:
+            if self._has_broker:  # files can wait, and their first reading comes sooner without
+                self._work = warm_up()
             self._intake.start()
             self._systemd.notify("READY=1")
             while not self._stopping and not self._intake.finished:
@@ -151,7 +155,7 @@ class Daemon:
         opened.callback(self._turn_away)
         opened.enter_context(control.serve(config.state_dir, self._answer))
         known = len(self._pipeline.scorer.states)
-        log.info("state in %s: %s", config.state_dir, f"{known} assets" if known else "new")
+        log.info("state in %s: %s", config.state_dir, counted(known, "asset") if known else "new")
 
     def _turn(self) -> None:
         now = self._turned = time.monotonic()
@@ -159,7 +163,7 @@ class Daemon:
         self._systemd.feed_watchdog(now)
         self._logbook.turn_page(now)
         self._heed_outboxes(now)
-        if not self._paused and not intake.span.full:
+        if not self._paused:
             intake.poll(now)
         if self._work:
             self._advance(self._work)
@@ -236,10 +240,14 @@ class Daemon:
                 deadline = self._turned + DRAIN_SECONDS
         for sink in self._outlets.states:
             if sink.waiting:
-                log.warning("%s: %d messages wait for the next start", sink.name, sink.waiting)
+                kept = counted(sink.waiting, "message")
+                log.warning("%s: %s kept for the next start", sink.name, kept)
         if self._failure:
             raise self._failure
-        log.info("stopped after %d readings", self._outlets.rows)
+        for source in self._intake.states:
+            if source.health.finished and not source.health.ok:
+                raise ValueError(source.health.detail)
+        log.info("stopped after %s", counted(self._outlets.rows, "reading"))
 
     def _score_all(self, controls: list[Control]) -> None:
         self._intake.commit(time.monotonic(), controls)

@@ -1,16 +1,19 @@
 """Taking input from the sources and into the journal, which is what lets them acknowledge it."""
 
+import logging
 import select
 import socket
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from streamsfa.service.journal import Control, Item, Journal, Span
+from streamsfa.service.journal import SPAN_BYTES, Control, Item, Journal, Span
 from streamsfa.service.logbook import Logbook
-from streamsfa.service.overview import SourceState
+from streamsfa.service.overview import SourceState, printable
 from streamsfa.service.store import Store
 from streamsfa_connectors.records import Delivery, Records, Source
+
+log = logging.getLogger(__name__)
 
 REST_SECONDS = 0.2  # between looks at a source that had nothing and cannot wake the loop
 LONGEST_REST_SECONDS = 1.0
@@ -71,21 +74,22 @@ class Intake:
 
     def start(self) -> None:
         for each in self._watched:
-            self._logbook.note("reading", each.name)
             each.source.start(self._store.positions(each.slot))
 
     def poll(self, now: float) -> None:
         for each in self._watched:
             source = each.source
-            if source.health.finished or (now < each.due and source.fileno() is None):
+            if not self._wants(each, now):
                 continue
-            began = time.monotonic()
+            began, first = time.monotonic(), not each.due
             if delivery := source.poll():
                 self._gather(each, delivery)
                 each.due = self._arrived = now
             else:
                 rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))
                 each.due = now + min(rest, LONGEST_REST_SECONDS)
+            if first:
+                log.info("%s", printable(source.health.detail))
         if self._gathered and (self._rows >= GATHER_ROWS or now < self._rush_until):
             self.commit(now)
         elif self._gathered and now >= self._committed + GATHER_SECONDS:
@@ -142,6 +146,12 @@ class Intake:
     def close(self) -> None:
         for each in self._watched:
             each.source.close()
+
+    def _wants(self, each: _Watched, now: float) -> bool:
+        if each.source.health.finished or self.span.size > SPAN_BYTES:
+            return False
+        # Files lose nothing by waiting for the scoring to catch up, unlike a broker in a burst.
+        return each.source.fileno() is not None or (now >= each.due and not self.span.full)
 
     def _gather(self, each: _Watched, delivery: Delivery) -> None:
         self._gathered.append((each, delivery))

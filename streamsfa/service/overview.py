@@ -3,7 +3,8 @@
 Times are seconds since the epoch. Nothing here is changed once it has been handed out.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from streamsfa.monitor.readings import Contributor
 from streamsfa_connectors.records import Health
@@ -85,6 +86,21 @@ class Overview:
     since_turn: float = 0.0  # seconds since the loop last turned; under 2 unless it is compiling
     paused: bool = False  # input is held back, because a sink's outbox is full
 
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        """Undo `dataclasses.asdict`."""
+        return replace(
+            cls(**fields),
+            assets=[AssetState(**asset) for asset in fields["assets"]],
+            sources=[
+                SourceState(**source | {"health": Health(**source["health"])})
+                for source in fields["sources"]
+            ],
+            sinks=[SinkState(**sink) for sink in fields["sinks"]],
+            dead_letters=[DeadLetter(**letter) for letter in fields["dead_letters"]],
+            counters=Counters(**fields["counters"]),
+        )
+
 
 def spoken(seconds: float) -> str:
     """Return a length of time as a person would say it.
@@ -96,6 +112,10 @@ def spoken(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{max(0.0, seconds):.0f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: str) -> str:

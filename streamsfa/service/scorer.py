@@ -1,6 +1,7 @@
 """The fleet and each asset's state: what the journal adds up to."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -94,7 +95,7 @@ class Scorer:
             reading = output.readings.reading(-1)
             new = {key: reading[key] for key in _OF_A_READING}
         if arrivals:
-            new |= {"last_seen": arrivals[1], "pause": _pause(state, arrivals[0], new)}
+            new |= {"last_seen": arrivals[1], "pause": _pause(state, arrivals[0], output)}
             if state.silent:
                 output.events.insert(0, _event(state, "resumed", arrivals[0], "input is back"))
         for event in output.events:
@@ -144,10 +145,10 @@ def _event(state: AssetState, kind: EventKind, time: float, message: str) -> Eve
     return Event(state.name, kind, state.seq, time, episode, message=message)
 
 
-def _pause(state: AssetState, arrival: float, reading: dict[str, Any]) -> float:
+def _pause(state: AssetState, arrival: float, output: Output) -> float:
     """Return the longest recent wait for input, by the daemon's clock or the rows' own."""
     waited = max(0.0, arrival - (state.last_seen or arrival))
-    step = 0.0
-    if reading.get("time") is not None and state.time is not None:
-        step = (reading["time"] - state.time) / (reading["seq"] - state.seq)
+    times = [state.time, *([] if output.readings is None else output.readings.time[-2:].tolist())]
+    known = [time for time in times if time is not None and math.isfinite(time)]
+    step = known[-1] - known[-2] if len(known) > 1 else 0.0
     return float(max(waited, step, state.pause * 0.5 ** min(1.0, waited / PAUSE_HALF_LIFE)))

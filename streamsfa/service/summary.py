@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from streamsfa.service.overview import AssetState, Overview, printable, spoken
+from streamsfa.service.overview import AssetState, Overview, counted, printable, spoken
 
 DEAD_LETTERS_PRINTED = 3
 _HEADINGS = ("ASSET", "STATUS", "SCORE", "WEAR", "SEQ", "LAST INPUT", "SENSORS")
@@ -27,9 +27,7 @@ def _headline(overview: Overview, running: bool) -> str:
         return "The daemon is starting. This is its stored state."
     if overview.paused:
         return "The daemon is running, but takes no input: a sink's outbox is full."
-    return (
-        f"The daemon is running, and has made {overview.counters.rows:,} readings since it started."
-    )
+    return f"The daemon is running, and has made {counted(overview.counters.rows, 'reading')}."
 
 
 def _table(assets: list[AssetState]) -> Iterator[str]:
@@ -64,7 +62,7 @@ def _details(overview: Overview) -> Iterator[str]:
         detail = health.detail.removeprefix(f"{source.name}: ")
         yield f"source {source.name}: {detail or 'ok'}{'' if health.ok else ' (not ok)'}"
     for sink in overview.sinks:
-        waiting = f", {sink.waiting:,} messages waiting" if sink.waiting else ""
+        waiting = f", {counted(sink.waiting, 'message')} waiting" if sink.waiting else ""
         yield f"sink {sink.name}: {sink.detail or 'ok'}{waiting}"
     if drops := overview.counters.drops:
         yield "dropped: " + ", ".join(f"{count:,} {cause}" for cause, count in drops.items())

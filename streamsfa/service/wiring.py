@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from streamsfa.fleet.asset import new_monitor
-from streamsfa.fleet.settings import AssetSettings
 from streamsfa.service.config import Config, SinkSettings, SourceSettings
 from streamsfa.service.settings import JsonlSettings
 from streamsfa.service.sinks import Sink
@@ -36,10 +36,10 @@ def check_monitors(config: Config) -> None:
     """Refuse now what only a monitor can judge, or every asset's every row would be refused."""
     monitoring = config.monitor
     with blamed("[monitor]"):
-        new_monitor(AssetSettings(idle=monitoring.defaults.get("idle")))
-    for name, override in monitoring.overrides.items():
+        new_monitor(replace(monitoring, overrides={}).for_fleet(""))
+    for name in monitoring.overrides:
         with blamed(f"[asset.{name}]"):
-            new_monitor(AssetSettings(idle=override.get("idle")))
+            new_monitor(monitoring.for_fleet(name))
 
 
 def address(settings: SourceSettings) -> str:

@@ -66,6 +66,8 @@ def test_a_config_saved_by_notepad_is_read(site):
         ("# rows", "\nvibration.rate = 1", "[monitor] vibration.rate: is not a key here"),
         ("# rows", '\nsilent_after = "soon"', "[monitor] silent_after: 'soon' is not a duration"),
         ("# rows", "\n[asset.fan]\nsensitivty = 2", "[asset.fan] sensitivty: is not a key here"),
+        ("# rows", '\nidle = "when slow"', "[monitor]"),
+        ("# rows", "\n[asset.fan]\nbaseline = 5", "[asset.fan]"),
         ("127.0.0.1:8750", "8750", "[web] listen: should be a host and a port"),
         ("127.0.0.1:8750", "192.0.2.1:8750", "needs a token"),
         ("out.jsonl", "log.csv", "is a source's too"),

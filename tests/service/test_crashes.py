@@ -129,7 +129,7 @@ def test_a_replay_repeats_no_line_of_the_log(killed, caplog):
 def test_a_crash_between_saving_two_models_counts_no_row_twice(site, monkeypatch):
     def save_one(self):
         self._outlets.sync()
-        next(self.scorer.save(self._through))
+        next(self.scorer.save(self._through), None)
 
     for asset in ("fan", "pump"):  # with no times, so that nothing else could tell a repeat
         (site.folder / "in" / f"{asset}.csv").write_text("a,b\n" + "1.5,2\n0.5,7\n2.5,1\n" * 100)

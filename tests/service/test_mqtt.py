@@ -4,8 +4,10 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
+from streamsfa.service import warmup
 from tests.mqtt.broker import Mosquitto, wait_for
 from tests.service.site import JSONL, MONITOR, ROOT, messages, mqtt_source, seqs, stop, up_to
 
@@ -26,6 +28,21 @@ def test_messages_that_came_while_it_was_killed_are_scored_once(site, broker):
     broker.publish(messages(600, 900))
     site.run_to(900)
     assert seqs(site.readings()) == up_to(900)
+
+
+def test_messages_are_taken_in_while_the_kernels_compile(site, broker, monkeypatch):
+    compiled = threading.Event()
+    monkeypatch.setattr(warmup, "LOAD_SECONDS", 0)
+    monkeypatch.setattr(warmup, "_rehearse", lambda: compiled.wait(60))
+    site.configure(MONITOR, mqtt_source(broker), JSONL)
+    with site.running() as daemon:
+        broker.wait_for_subscription(FILTER)
+        broker.publish(messages(0, 10_000))
+        journalled = "SELECT total(length(data)) FROM journal"
+        wait_for(lambda: daemon._store.execute(journalled)[0][0] >= 10_000 * 4 * 8)
+        assert not site.readings()
+        compiled.set()
+        site.wait_for_seq(daemon, 10_000)
 
 
 def test_it_does_not_feed_on_what_it_publishes(site, broker):

@@ -97,6 +97,14 @@ def test_as_a_filter_it_ends_with_its_input(site):
     assert seqs(map(json.loads, output.splitlines())) == up_to(3000)
 
 
+def test_standard_input_that_cannot_be_read_is_an_error(site):
+    site.configure(MONITOR, STDIN + 'time = "when"', STDOUT)
+    process = site.spawn(stdin=subprocess.PIPE, text=True)
+    process.communicate(HEADER + csv_rows(0, 30), PATIENCE)
+    assert process.returncode == 1
+    assert "Error: standard input" in site.log
+
+
 def test_it_ends_quietly_when_its_reader_leaves(site):
     site.configure(MONITOR, FILES, STDOUT)
     site.append(0, 3000)
