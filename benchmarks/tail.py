@@ -1,0 +1,85 @@
+"""The durable file tail to a JSON Lines sink, beside the loop that one would write instead."""
+
+import csv
+import json
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from river.anomaly import HalfSpaceTrees
+
+from benchmarks.timing import Figure
+from tests.mqtt.running import Running, table
+
+CHANNELS = tuple("abcdefgh")
+BASELINE = 100
+START = 1_790_000_000
+PEER_ROWS = 20_000  # its cost a row does not change after its first window of 250
+TARGET = 3.0
+FILE_SOURCE = table("[[source]]", type="file", path="in/*.csv")
+
+
+def append_rows(path: Path, times: np.ndarray, values: np.ndarray, channels=CHANNELS) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a") as file:
+        header = "" if file.tell() else ",".join(["time", *channels])
+        formats = ["%d", *["%.4f"] * len(channels)]
+        np.savetxt(file, np.column_stack([times, values]), formats, ",", header=header, comments="")
+
+
+def append_steady(folder: Path, assets: int, first: int, rows: int) -> None:
+    """Add rows to a file for each asset. They lie between 0 and 1, as the peer needs."""
+    for asset in range(assets):
+        values = np.random.default_rng([asset, first]).normal(0.5, 0.1, (rows, len(CHANNELS)))
+        append_rows(folder / "in" / f"m{asset}.csv", START + first + np.arange(rows), values)
+
+
+def time_plain_loop(folder: Path, rows: int) -> float:
+    """Return the seconds a row. One model stands for all assets, which flatters it."""
+    append_steady(folder, 1, 0, rows)
+    model = HalfSpaceTrees(seed=0)
+    start = time.perf_counter()
+    with (folder / "in" / "m0.csv").open() as source, (folder / "out.jsonl").open("w") as sink:
+        reader = csv.reader(source)
+        next(reader)
+        for seq, (stamp, *cells) in enumerate(reader, 1):
+            x = dict(zip(CHANNELS, map(float, cells), strict=True))
+            score = model.score_one(x)
+            model.learn_one(x)
+            sink.write(json.dumps({"seq": seq, "time": stamp, "score": score}) + "\n")
+    return (time.perf_counter() - start) / rows
+
+
+def time_daemon(folder: Path, assets: int, rows: int, rounds: int) -> float:
+    """Return the seconds a row, from when a backlog appears until its last reading is written."""
+    done = BASELINE + 10  # before timing begins, so that every asset is being scored
+    append_steady(folder, assets, 0, done)
+    times = []
+    with Running(folder, BASELINE, FILE_SOURCE) as daemon:
+        daemon.wait_for_readings(assets * done)
+        for _ in range(rounds):
+            daemon.process.send_signal(signal.SIGSTOP)
+            append_steady(folder, assets, done, rows)
+            done += rows
+            start = time.perf_counter()
+            daemon.process.send_signal(signal.SIGCONT)
+            daemon.wait_for_readings(assets * done)
+            times.append(time.perf_counter() - start)
+    return min(times) / (assets * rows)
+
+
+def measure(quick: bool) -> Iterator[Figure]:
+    total, rounds = (5_000, 1) if quick else (1_000_000, 2)
+    for assets in (1, 20) if quick else (1, 30, 1_000):
+        with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+            yield Figure(
+                f"Tail to JSON Lines, durable, {assets:,} × 8 channels",
+                1e6 * time_daemon(Path(ours), assets, total // assets, rounds),
+                "csv, HalfSpaceTrees and json.dumps",
+                1e6 * time_plain_loop(Path(theirs), min(total, PEER_ROWS)),
+                "µs a row",
+                TARGET,
+            )
