@@ -1,7 +1,7 @@
 """Rows that arrive one at a time, gathered into few arrays."""
 
 import math
-from array import array
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,47 +12,34 @@ from streamsfa_connectors.records import Records, Waveform
 MAX_MIXED_WIDTH = 64
 
 
+@dataclass(slots=True)
 class _Run:
     """Consecutive rows of one asset that one `Records` can hold."""
 
-    __slots__ = ("_columns", "_flags", "_layouts", "_times")
+    flags: tuple[bool, ...]  # partial, arrival, backlog, and whether there are no times
+    channels: tuple[str, ...]
+    rows: list[list[float]]
+    times: list[float | None]
 
-    def __init__(self, flags: tuple[bool, ...]) -> None:
-        self._flags = flags
-        self._times: list[float | None] = []
-        self._layouts: dict[tuple[str, ...], tuple[list[int], array[float]]] = {}
-        self._columns: dict[str, None] = {}
-
-    def fits(self, flags: tuple[bool, ...], channels: tuple[str, ...]) -> bool:
-        if flags != self._flags:
-            return False
-        partial = flags[0]
-        return channels in self._layouts or (
-            partial and len(self._columns.keys() | channels) <= MAX_MIXED_WIDTH
-        )
-
-    def add(self, channels: tuple[str, ...], values: list[float], time: float | None) -> None:
-        if channels not in self._layouts:
-            self._layouts[channels] = ([], array("d"))
-            self._columns.update(dict.fromkeys(channels))
-        rows, cells = self._layouts[channels]
-        rows.append(len(self._times))
-        cells.fromlist(values)
-        self._times.append(time)
+    def add(self, channels: tuple[str, ...], values: list[float], time: float | None) -> bool:
+        """Add a row, or return False if its channels do not fit."""
+        if channels != self.channels:
+            reported = dict.fromkeys(self.channels, math.nan)
+            reported.update(zip(channels, values, strict=True))
+            partial = self.flags[0]
+            if not partial or len(reported) > MAX_MIXED_WIDTH:
+                return False
+            if added := len(reported) - len(self.channels):
+                for row in self.rows:
+                    row += [math.nan] * added
+            self.channels, values = tuple(reported), list(reported.values())
+        self.rows.append(values)
+        self.times.append(time)
+        return True
 
     def records(self, asset: str) -> Records:
-        shape = (len(self._times), len(self._columns))
-        if len(self._layouts) == 1:
-            ((_, cells),) = self._layouts.values()
-            values = np.ndarray(shape, buffer=cells)
-        else:
-            values = np.full(shape, np.nan)
-            position = {name: index for index, name in enumerate(self._columns)}
-            for channels, (rows, cells) in self._layouts.items():
-                columns = [position[name] for name in channels]
-                values[np.ix_(rows, columns)] = np.reshape(cells, (len(rows), len(columns)))
-        times = None if self._times[0] is None else np.array(self._times)
-        return Records(asset, tuple(self._columns), values, times, *self._flags[:3])
+        times = None if self.times[0] is None else np.array(self.times)
+        return Records(asset, self.channels, np.array(self.rows, float), times, *self.flags[:3])
 
 
 class Batches:
@@ -76,9 +63,8 @@ class Batches:
         flags = (partial, arrival, backlog, time is None)
         parts = self._parts.setdefault(asset, [])
         run = parts[-1] if parts else None
-        if not (isinstance(run, _Run) and run.fits(flags, channels)):
-            parts.append(run := _Run(flags))
-        run.add(channels, values, time)
+        if not (isinstance(run, _Run) and run.flags == flags and run.add(channels, values, time)):
+            parts.append(_Run(flags, channels, [values], [time]))
 
     def add_waveform(self, waveform: Waveform) -> None:
         self._parts.setdefault(waveform.asset, []).append(waveform)
