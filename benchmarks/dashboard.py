@@ -16,10 +16,10 @@ import polars as pl
 import uvicorn
 from playwright.sync_api import Browser, sync_playwright
 from starlette.responses import Response
-from streamsfa.service.daemon import Daemon
 
 from benchmarks.timing import Figure, fastest
 from streamsfa.service.config import load
+from streamsfa.service.daemon import Daemon
 from streamsfa.web.server import serve
 
 CHANNELS = 8
@@ -51,7 +51,7 @@ def _api(assets: int, rows: int) -> Iterator[Figure]:
         for path in PATHS:
             with _bare_server(_get(ours, path)) as bare:
                 best = fastest({c: partial(_get, c, path) for c in (ours, bare)}, rounds=20)
-            job = f"GET {path.partition('?')[0]}, {assets:,} assets of {rows:,} rows"
+            job = f"GET {path.partition('?')[0]}, fleet of {assets:,}, {rows:,} rows each"
             floor = "uvicorn sending the same bytes, ready made"
             yield Figure(job, 1e3 * best[ours], floor, 1e3 * best[bare], "ms")
 

@@ -2,10 +2,11 @@
 
 import logging
 import math
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +14,6 @@ from streamsfa.demo.plant import BASELINE, PAST, PAST_ROWS, ROWS_A_SECOND, Plant
 from streamsfa.demo.terminal import Terminal
 from streamsfa.service.config import WebSettings, load
 from streamsfa.service.daemon import Daemon
-from streamsfa.service.signals import stop_on_signals
 from streamsfa.web.server import serve
 
 TICK = 0.25  # seconds between writes to the logs
@@ -32,11 +32,13 @@ path = "*.csv"
 def run(duration: float | None) -> None:
     """Run until a signal comes, or for `duration` seconds from the first readings."""
     logging.getLogger("streamsfa.service").setLevel(logging.ERROR)  # the terminal tells the story
-    with ExitStack() as stack:
+    # The state is thrown away, so a signal need not wait for the daemon: it only has to clean up.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamsfa-demo-")))
         (folder / "demo.toml").write_text(CONFIG)
         daemon = stack.enter_context(Daemon(load(folder / "demo.toml")))
-        stack.enter_context(stop_on_signals(daemon.stop))
         plant = Plant(folder)
         plant.run_until(PAST)
         try:

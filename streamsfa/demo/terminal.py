@@ -37,6 +37,7 @@ class Terminal:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+        self._console.line()
 
     def show(self, overview: Overview) -> None:
         """Print what has changed, and redraw the table."""

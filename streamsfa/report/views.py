@@ -70,8 +70,9 @@ def history(points: Rollup, wanted: Collection[str] = ()) -> Json:
 
 def trend(points: Rollup) -> list[float]:
     """Return the peaks of wear, few enough for a sparkline."""
-    wear = points.with_columns(("wear",)).thinned(TREND_POINTS).high[:, 0]
-    peaks: list[float] = rounded(wear[np.isfinite(wear)])
+    wear = points.with_columns(("wear",))
+    judged = wear[np.isfinite(wear.high[:, 0])]
+    peaks: list[float] = rounded(judged.thinned(TREND_POINTS).high[:, 0])
     return peaks
 
 

@@ -184,7 +184,7 @@ class History:
         with self._lock:
             try:
                 yield
-            except sqlite3.OperationalError as error:
+            except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:  # full, or closed
                 raise OSError(f"cannot use the history in {self._path}: {error}") from error
             except (sqlite3.DatabaseError, ValueError) as error:
                 raise ValueError(

@@ -22,7 +22,7 @@ from streamsfa.fleet.encode import iso_time
 from streamsfa.report import views
 from streamsfa.report.views import Json
 from streamsfa.service.daemon import Daemon
-from streamsfa.service.overview import AssetState, Overview
+from streamsfa.service.overview import AssetState, Overview, SourceState, printable
 from streamsfa.service.requests import Command
 from streamsfa.web import metrics, ranking
 from streamsfa_connectors.times import parse_time
@@ -74,10 +74,7 @@ class Api:
             counts=Counter(conditions),
             matching=len(matching),
             assets=[self._summary(state) for state in page],
-            sources=[
-                {"name": source.name, **asdict(source.health), "ignored": source.ignored}
-                for source in overview.sources
-            ],
+            sources=[_source(source) for source in overview.sources],
             sinks=overview.sinks,
             dead_letters={"count": overview.dead_letter_count, "recent": letters},
             counters=overview.counters,
@@ -151,6 +148,12 @@ class Api:
 def _engine(overview: Overview) -> Json:
     stuck = overview.since_turn > STUCK_AFTER
     return {"now": iso_time(time.time()), "stuck": stuck, "paused": overview.paused}
+
+
+def _source(source: SourceState) -> Json:
+    detail = printable(source.health.detail)  # it may hold a file's name that is not Unicode
+    health = {**asdict(source.health), "detail": detail}
+    return {"name": source.name, **health, "ignored": source.ignored}
 
 
 def _answer(**fields: object) -> Response:

@@ -1,5 +1,8 @@
 """Which asset needs a person first."""
 
+import functools
+import re
+
 from streamsfa.service.overview import AssetState
 
 TROUBLES = ("alarm", "drifting", "sensor_fault", "silent")
@@ -29,4 +32,10 @@ def rank(state: AssetState) -> tuple[bool, int, int, str]:
         excess = state.wear / state.wear_limit if state.wear and state.wear_limit else 0.0
     # Only a doubling counts, and nothing under half the limit, so that noise shuffles few rows.
     doublings = int(min(2 * excess, 1e18)).bit_length()
-    return not needs_attention(state), _PLACES[condition(state)], -doublings, state.name
+    return not needs_attention(state), _PLACES[condition(state)], -doublings, _natural(state.name)
+
+
+@functools.cache  # the fleet limits the number of names
+def _natural(name: str) -> str:
+    """Return a key by which "pump-2" comes before "Pump-10"."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold())

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
-from streamsfa.service.daemon import Daemon
 
 from streamsfa.demo.pumps import SENSORS, Pump
 from streamsfa.service.config import load
+from streamsfa.service.daemon import Daemon
 from streamsfa.web.server import serve
 from tests.web.browser import DEADLINE
 from tests.web.made import EPOCH

@@ -45,7 +45,8 @@ def test_troubles_rank_by_kind_then_size_and_below_them_the_acknowledged():
         AssetState("c", "alarm", score=900.0, acknowledged=True),
         AssetState("u", "ok", wear=3.9, wear_limit=4.0),
         AssetState("b", "ok", wear=0.1, wear_limit=4.0),
-        AssetState("a", "learning"),
+        AssetState("pump-2", "learning"),
+        AssetState("Pump-10", "learning"),
     ]
     keys = [ranking.rank(state) for state in order]
     assert keys == sorted(set(keys))

@@ -7,7 +7,6 @@ import sys
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
-import pytest
 
 from streamsfa.service.config import WebSettings
 from tests.web.browser import DEADLINE
@@ -33,7 +32,6 @@ def demo(folder, *options):
             process.kill()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_the_demo_tells_its_machines_apart_and_cleans_up_at_ctrl_c(tmp_path):
     with demo(tmp_path) as process:
         address = next(m[0] for line in process.stdout if (m := re.search(r"http://\S+", line)))

@@ -16,6 +16,7 @@ def test_an_empty_fleet_says_what_it_waits_for_and_then_fills_by_itself(site, pa
     expect(page.locator(".asset")).to_contain_text("Learning its baseline: 50%")
     with (site.folder / "log.csv").open("a") as log:
         log.write("yesterday,pump,1,2,3,4,5,6\n")
+    page.get_by_role("button", name="1 of 1 source working · 1 dead letter").click()
     expect(page.get_by_text("1 input could not be used")).to_be_visible()
 
 

@@ -3,6 +3,8 @@
 
 const LOG_ABOVE = 30; // times the limit; beyond it, a linear axis would flatten the limit to zero
 const LOG_FLOOR = 0.03; // times the limit
+// Plotly's own labels for hours carry the year, and run into each other on a phone.
+const SHORT_HOURS = { dtickrange: [60_000, 86_399_000], value: "%H:%M\n%b %-d" };
 
 function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -121,6 +123,7 @@ class Chart {
     layout.yaxis2 = axis;
     layout.xaxis.type = this.clock.kind === "date" ? "date" : "linear";
     layout.xaxis.hoverformat = this.clock.kind === "date" ? "%Y-%m-%d %H:%M:%S" : ",~f";
+    if (this.clock.kind === "date") layout.xaxis.tickformatstops = [SHORT_HOURS];
     layout.xaxis.range = timeline.range.map((place) => this.clock.toAxis(place));
     const shades = [
       ["learning", "idle"],

@@ -64,6 +64,10 @@ function button(label, action, attributes = {}) {
   return h("button", { type: "button", "data-action": action, ...attributes }, label);
 }
 
+function searchBox(label) {
+  return h("input", { type: "search", placeholder: label, "aria-label": label });
+}
+
 function card(title, ...content) {
   return h("section.card", h("h2", title), ...content);
 }

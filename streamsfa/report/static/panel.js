@@ -3,6 +3,10 @@
 
 const SENSORS_AT_ONCE = 12;
 
+function key(hue, label) {
+  return h("span.key", h(`i.${hue}`), label);
+}
+
 /** Wear, score, slow features and sensors on one time axis. `onChange` asks for a new `draw`. */
 class AssetCharts {
   constructor(onChange) {
@@ -11,24 +15,15 @@ class AssetCharts {
       this.zoom = range;
       onChange();
     };
-    const key = (hue, label) => h("span.key", h(`i.${hue}`), label);
     this.wear = new Chart("Wear", "Distance from the healthy baseline", this.onZoom);
     this.score = new Chart("Score", "Sudden change, or changed dynamics", this.onZoom);
-    this.slow = new Chart(
-      "Slow features",
-      [1, 2, 3].map((n) => key(`slow-${n}`, `${n}`)),
-      this.onZoom,
-    );
+    this.slow = new Chart("Slow features", "", this.onZoom);
     this.sensors = new Map();
     this.room = SENSORS_AT_ONCE;
     this.caption = h("span");
     this.grid = h("div.small-charts");
     this.more = h("div.more");
-    this.search = h("input", {
-      type: "search",
-      placeholder: "Find a sensor",
-      "aria-label": "Find a sensor",
-    });
+    this.search = searchBox("Find a sensor");
     this.search.addEventListener("input", onChange);
     this.top = h(
       "div.stack",
@@ -110,6 +105,10 @@ class AssetCharts {
       limit: { max: one, hue: "alarm" },
     });
     const slow = history.slow.map((values, i) => [`slow ${i + 1}`, `slow-${(i % 3) + 1}`, values]);
+    show(
+      this.slow.tag,
+      slow.map(([name, hue]) => key(hue, name)),
+    );
     this.slow.draw(timeline, slow.toReversed());
     for (const [name, chart] of this.sensors) {
       const values = history.sensors.find((sensor) => sensor.name === name) ?? { max: [] };

@@ -68,13 +68,15 @@ class FleetBrowser {
     this.headline = h("h1");
     this.chips = h("div.chips");
     this.list = h("div.stack");
-    this.search = h("input", {
-      type: "search",
-      placeholder: "Find an asset",
-      "aria-label": "Find an asset",
-    });
+    this.search = searchBox("Find an asset");
+    this.aside = h("div");
     this.tools = h("div.heading", this.chips, this.search);
-    this.element = h("div.stack", this.headline, this.tools, this.list);
+    this.element = h(
+      "div.stack",
+      h("div.heading", this.headline, this.aside),
+      this.tools,
+      this.list,
+    );
     const change = (room, condition = this.condition) => {
       Object.assign(this, { room, condition });
       onChange();

@@ -65,12 +65,23 @@ function deadLetterCard({ count: total, recent }, now) {
   );
 }
 
+/** A line at the top, since the cards that it sums up lie below a long list. */
+function plumbingSummary(sources, deadLetters) {
+  const working = sources.filter(({ ok }) => ok).length;
+  const label = [
+    h(`span.dot.${working === sources.length ? "ok" : "alarm"}`),
+    `${working} of ${count(sources.length, "source")} working · ${count(deadLetters, "dead letter")}`,
+  ];
+  return button(label, "plumbing", { class: "link hint" });
+}
+
 class FleetPage {
   constructor() {
     this.browser = new FleetBrowser(() => refresh());
     this.failing = h("div.stack");
     this.plumbing = h("div.pair");
     this.element = h("div.stack", this.failing, this.browser.element, this.plumbing);
+    onAction(this.element, { plumbing: () => this.plumbing.scrollIntoView() });
   }
 
   load() {
@@ -107,6 +118,7 @@ class FleetPage {
     }
     document.title = `${needy ? `(${needy}) ` : ""}Fleet · streamsfa`;
     this.browser.draw(headline, counts, list, matching - assets.length);
+    show(this.browser.aside, plumbingSummary(sources, dead_letters.count));
     const connections = [...sources, ...sinks];
     show(
       this.failing,
