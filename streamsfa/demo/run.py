@@ -46,16 +46,13 @@ def run(duration: float | None) -> None:
         except OSError:  # the usual port is taken
             address = stack.enter_context(serve(daemon, WebSettings(listen="127.0.0.1:0")))
         terminal = stack.enter_context(Terminal(address))
-        ended = threading.Event()
-        limit = math.inf if duration is None else duration
-        driver = stack.enter_context(ThreadPoolExecutor(1)).submit(
-            _drive, plant, daemon, terminal, ended, limit
-        )
+        pool, ended = stack.enter_context(ThreadPoolExecutor(1)), threading.Event()
+        stack.callback(ended.set)
+        seconds = math.inf if duration is None else duration
+        driver = pool.submit(_drive, plant, daemon, terminal, ended, seconds)
         driver.add_done_callback(lambda _: daemon.stop())
-        try:
-            daemon.run()
-        finally:
-            ended.set()
+        daemon.run()
+        ended.set()
         driver.result()
 
 

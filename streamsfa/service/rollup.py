@@ -102,6 +102,8 @@ class Rollup:
 
     def faded(self, detail: int) -> Self:
         """Thin the older rows more: a run covers at most its age in rows over `detail`."""
+        if self.seq[-1] - self.seq[0] < 2 * detail:
+            return self
         shift = np.maximum(np.frexp((self.seq[-1] - self.seq) // detail)[1] - 1, 0)
         return self._merged(self.seq >> shift << shift)
 
