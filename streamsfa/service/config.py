@@ -3,22 +3,35 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from streamsfa.service.locate import DEFAULT_STATE_DIR, read_toml
 from streamsfa.service.settings import JsonlSettings, Monitoring, MonitorSettings, WebSettings
-from streamsfa.service.sinks.mqtt import MqttSinkSettings
-from streamsfa.service.sinks.webhook import WebhookSettings
 from streamsfa.service.validation import Faults
-from streamsfa_connectors.mqtt import MqttSettings
-from streamsfa_connectors.tail.settings import FileSettings
+
+if TYPE_CHECKING:
+    from streamsfa.service.sinks.mqtt import MqttSinkSettings
+    from streamsfa.service.sinks.webhook import WebhookSettings
+    from streamsfa_connectors.mqtt import MqttSettings
+    from streamsfa_connectors.tail.settings import FileSettings
 
 __all__ = ["Config", "WebSettings", "load"]
 
-SourceSettings = FileSettings | MqttSettings
-SinkSettings = JsonlSettings | MqttSinkSettings | WebhookSettings
+SourceSettings: TypeAlias = "FileSettings | MqttSettings"
+SinkSettings: TypeAlias = "JsonlSettings | MqttSinkSettings | WebhookSettings"
+
+# Imported only when a config uses them: a daemon on files is megabytes smaller without TLS.
+_SOURCES = {
+    "file": "streamsfa_connectors.tail.settings:FileSettings",
+    "mqtt": "streamsfa_connectors.mqtt:MqttSettings",
+}
+_SINKS = {
+    "jsonl": "streamsfa.service.settings:JsonlSettings",
+    "mqtt": "streamsfa.service.sinks.mqtt:MqttSinkSettings",
+    "webhook": "streamsfa.service.sinks.webhook:WebhookSettings",
+}
 _HOMES = dict.fromkeys(MonitorSettings.model_fields, "under [monitor]") | {
     "state_dir": "at the top of the file, above every table"
 }
@@ -57,20 +70,20 @@ def load(path: str | os.PathLike[str]) -> Config:
 
 
 def _fill_in(outline: _Outline, base: Path, faults: Faults) -> Config:
-    def tables(name: str, union: object, written: Any) -> list[Any]:
+    def tables(name: str, kinds: dict[str, str], written: Any) -> list[Any]:
         listed = written if isinstance(written, list) else [written]  # [source] for [[source]]
         return [
-            faults.typed(get_args(union), table, f"[[{name}]] {number}")
+            faults.typed(kinds, table, f"[[{name}]] {number}")
             for number, table in enumerate(listed, 1)
         ]
 
     faults.table(MonitorSettings, outline.monitor, "[monitor]")
     for name, override in outline.asset.items():
         faults.table(MonitorSettings, override, f"[asset.{name}]")
-    sources = tables("source", SourceSettings, outline.source)
+    sources = tables("source", _SOURCES, outline.source)
     if not sources:
         faults.found.append("[[source]]: is missing, so there is nothing to read")
-    sinks = tables("sink", SinkSettings, outline.sink)
+    sinks = tables("sink", _SINKS, outline.sink)
     web = None if outline.web is None else faults.table(WebSettings, outline.web, "[web]")
     try:
         web = web and web.read_token(base)

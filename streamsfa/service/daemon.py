@@ -21,7 +21,6 @@ from streamsfa.service.outlets import Outlets
 from streamsfa.service.overview import DEAD_LETTERS_SHOWN, Counters, Overview, counted
 from streamsfa.service.pipeline import Pipeline
 from streamsfa.service.requests import Command, Request
-from streamsfa.service.settings import JsonlSettings
 from streamsfa.service.signals import Systemd
 from streamsfa.service.sinks.jsonl import JsonlFile
 from streamsfa.service.store import Store
@@ -137,7 +136,7 @@ class Daemon:
         for slot, settings in wiring.assign_slots(store, "sink", config.sink).items():
             sink = wiring.make_sink(config, settings, wiring.client_id(store, slot))
             if isinstance(sink, Path):
-                assert isinstance(settings, JsonlSettings)
+                assert settings.type == "jsonl"
                 files.append(JsonlFile(store, slot, sink, settings))
                 opened.callback(files[-1].close)
             else:

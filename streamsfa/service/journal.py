@@ -19,7 +19,7 @@ Action = Literal["ack", "rebaseline", "flush", "silent"]
 ITEM_BYTES = 500  # what an item takes beside its numbers; also weighs its cost in a replay
 SPAN_BYTES_AN_ASSET = 256 << 10  # thousands of rows, over which the cost of a call vanishes
 SPAN_BYTES = 8 << 20  # for all assets together
-SLICE_ROWS = 2048  # scored at a time, which bounds the memory of their JSON
+SLICE_ROWS = 1024  # scored at a time, which bounds the memory of their JSON
 _KIND = "journal entry"
 
 

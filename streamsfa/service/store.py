@@ -17,6 +17,7 @@ FORMAT = 1
 APPLICATION = int.from_bytes(b"sSFA")
 PAGE_BYTES = 1024  # a small commit then fits one block of the disk, not several
 LOG_PAGES = 4000  # the write-ahead log is folded into the file at this length
+CACHE_PAGES = 500  # little is ever read twice
 DEAD_LETTERS_KEPT = 1000
 DEAD_LETTER_LENGTH = 500  # of each field: enough to recognise a message by
 
@@ -26,7 +27,7 @@ PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
-CREATE TABLE positions (source TEXT, key TEXT, value TEXT, PRIMARY KEY (source, key)) WITHOUT ROWID;
+CREATE TABLE positions (source TEXT, key BLOB, value BLOB, PRIMARY KEY (source, key));
 CREATE TABLE journal (id INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE assets (name TEXT PRIMARY KEY, through INTEGER, state TEXT, model BLOB);
 CREATE TABLE outbox (
@@ -48,6 +49,7 @@ class Store:
         self.path = state_dir / NAME
         self._lock = threading.RLock()
         self._durable: bool | None = None
+        self._closed = False
         with self._explained():
             if not read_only and not self.path.exists():
                 self._create()
@@ -55,6 +57,7 @@ class Store:
             self._db = self._connect("ro" if read_only else "rw")
             self._db.executescript(
                 f"PRAGMA wal_autocheckpoint = {LOG_PAGES}; PRAGMA secure_delete = OFF;"
+                f"PRAGMA cache_size = {CACHE_PAGES};"
                 f"PRAGMA journal_size_limit = {2 * LOG_PAGES * PAGE_BYTES}"
             )
             if read_only:
@@ -89,18 +92,19 @@ class Store:
         self.execute("REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
 
     def positions(self, source: str) -> dict[str, str]:
-        # As JSON, since a file's name need not be valid Unicode.
         found = self.execute("SELECT key, value FROM positions WHERE source = ?", source)
-        return {json.loads(key): json.loads(value) for key, value in found}
+        return {_text(key): _text(value) for key, value in found}
 
     def set_positions(self, source: str, changes: Mapping[str, str | None]) -> None:
         for name, value in changes.items():
-            key = json.dumps(name)
+            key = _bytes(name)
             if value is None:
                 self.execute("DELETE FROM positions WHERE source = ? AND key = ?", source, key)
             else:
-                self.execute(
-                    "REPLACE INTO positions VALUES (?,?,?)", source, key, json.dumps(value)
+                self.execute(  # in place, which dirties fewer pages than REPLACE does
+                    "INSERT INTO positions VALUES (?, ?, ?)"
+                    " ON CONFLICT (source, key) DO UPDATE SET value = excluded.value",
+                    *(source, key, _bytes(value)),
                 )
 
     def add_dead_letters(self, time: float, rejects: Sequence[Reject], count: int = 0) -> None:
@@ -121,6 +125,7 @@ class Store:
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             self._db.close()
 
     def damaged(self, how: object) -> ValueError:
@@ -170,12 +175,22 @@ class Store:
             raise self._explain(error) from error
 
     def _explain(self, error: sqlite3.Error) -> Exception:
+        if self._closed:
+            return OSError("the daemon has stopped")
         if type(error) is sqlite3.DatabaseError:
             return self.damaged(error)
         return OSError(
             f"cannot use the store {self.path}: {error}. Check that its disk has space and can be "
             "written, then start again; all that was acknowledged is kept"
         )
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # a file's name need not be valid Unicode
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
 
 
 def _shortened(fields: Iterable[str | bytes]) -> Iterator[str]:

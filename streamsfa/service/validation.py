@@ -1,6 +1,7 @@
 """Checking a config's tables, with errors that name the key at fault and the near miss."""
 
 import difflib
+import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -54,16 +55,15 @@ class Faults:
             self.found += faults.values()
             return None
 
-    def typed(self, models: Iterable[type[Model]], table: Any, where: str) -> Model | None:
-        """Return the table as the model that its `type` names."""
-        kinds = {model.model_fields["type"].default: model for model in models}
+    def typed(self, kinds: Mapping[str, str], table: Any, where: str) -> Any:
+        """Return the table as the model of its `type`. `kinds` gives each as "module:class"."""
         if not isinstance(table, dict):
             self.found.append(f"{where}: should be a table")
         elif (kind := str(table.get("type", ""))) not in kinds:
             fault = "is not known" if kind else "is missing"
             self.found.append(f"{where} type: {fault}; {suggest(kind, kinds)}")
         else:
-            return self.table(kinds[kind], table, where)
+            return self.table(pkgutil.resolve_name(kinds[kind]), table, where)
         return None
 
     def _describe(self, model: type[BaseModel], details: ErrorDetails) -> tuple[str, str]:

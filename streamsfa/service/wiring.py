@@ -1,4 +1,7 @@
-"""Making the sources and sinks that a config names. Nothing here opens a file or a connection."""
+"""Making the sources and sinks that a config names. Nothing here opens a file or a connection.
+
+Each kind is imported where it is made, so that a daemon holds only the libraries that it uses.
+"""
 
 import contextlib
 import hashlib
@@ -9,18 +12,13 @@ from typing import TypeVar
 
 from streamsfa.fleet.asset import new_monitor
 from streamsfa.service.config import Config, SinkSettings, SourceSettings
-from streamsfa.service.settings import JsonlSettings
 from streamsfa.service.sinks import Sink
 from streamsfa.service.sinks.jsonl import own_files
-from streamsfa.service.sinks.mqtt import MqttSink, MqttSinkSettings
 from streamsfa.service.sinks.stream import StreamSink
-from streamsfa.service.sinks.webhook import WebhookSettings, WebhookSink
 from streamsfa.service.store import Store
-from streamsfa_connectors.mqtt import MqttSettings, MqttSource
 from streamsfa_connectors.records import Source
-from streamsfa_connectors.tail.settings import FileSettings
 
-Table = TypeVar("Table", bound=SourceSettings | SinkSettings)
+Table = TypeVar("Table", bound="SourceSettings | SinkSettings")
 
 
 @contextlib.contextmanager
@@ -43,24 +41,26 @@ def check_monitors(config: Config) -> None:
 
 
 def address(settings: SourceSettings) -> str:
-    if isinstance(settings, MqttSettings):
+    if settings.type == "mqtt":
         return settings.url
     return "standard input" if settings.path == "-" else settings.path
 
 
 def make_source(config: Config, settings: SourceSettings, client_id: str) -> Source:
     """Return a source that leaves the daemon's own files and topics alone."""
-    if isinstance(settings, MqttSettings):
+    if settings.type == "mqtt":
+        from streamsfa_connectors.mqtt import MqttSource
+
         # Whatever their broker, since one broker can have several addresses.
-        sinks = [sink for sink in config.sink if isinstance(sink, MqttSinkSettings)]
+        sinks = [sink for sink in config.sink if sink.type == "mqtt"]
         topics = [topic for sink in sinks for topic in sink.filters]
         return MqttSource(settings, config.base, client_id, topics)
-    from streamsfa_connectors.tail.source import FileSource  # brings polars
+    from streamsfa_connectors.tail.source import FileSource
 
     files = [
         file
         for sink in config.sink
-        if isinstance(sink, JsonlSettings) and (path := sink.place(config.base))
+        if sink.type == "jsonl" and (path := sink.place(config.base))
         for file in own_files(path, sink)
     ]
     return FileSource(settings, config.base, [config.state_dir, *files, *_redirections()])
@@ -68,15 +68,19 @@ def make_source(config: Config, settings: SourceSettings, client_id: str) -> Sou
 
 def make_sink(config: Config, settings: SinkSettings, client_id: str) -> Sink | Path:
     """Return a sink, or the path of a file that is written with no outbox."""
-    if isinstance(settings, MqttSinkSettings):
+    if settings.type == "mqtt":
+        from streamsfa.service.sinks.mqtt import MqttSink
+
         return MqttSink(settings, config.base, client_id)
-    if isinstance(settings, WebhookSettings):
+    if settings.type == "webhook":
+        from streamsfa.service.sinks.webhook import WebhookSink
+
         return WebhookSink(settings, config.base)
     path = settings.place(config.base)
     if path and path.is_dir():
         raise ValueError(f"path {path} is a folder: name a file in it")
     for source in config.source:
-        if path and isinstance(source, FileSettings) and config.base / source.path == path:
+        if path and source.type == "file" and config.base / source.path == path:
             raise ValueError(f"path {path} is a source's too: write to another file")
     # A name such as /dev/stdout stands for a stream, even when a file is behind it.
     if path is None or (path.exists() and (not path.is_file() or path.parent == Path("/dev"))):
@@ -120,10 +124,10 @@ def _redirections() -> list[Path]:
     return [path.resolve() for path in map(Path, ("/dev/stdout", "/dev/stderr")) if path.is_file()]
 
 
-def _identity(table: SourceSettings | SinkSettings) -> str:
-    if isinstance(table, WebhookSettings):
+def _identity(table: "SourceSettings | SinkSettings") -> str:
+    if table.type == "webhook":
         place = table.url.get_secret_value() if table.url else f"{table.url_env} {table.url_file}"
     else:
-        place = table.path if isinstance(table, FileSettings | JsonlSettings) else table.url
+        place = table.url if table.type == "mqtt" else table.path
     text = f"{table.type} {place} {getattr(table, 'asset', None)}"
     return hashlib.sha256(text.encode()).hexdigest()  # a webhook's url can be a secret

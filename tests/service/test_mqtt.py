@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 
+import pytest
+
 from streamsfa.service import warmup
 from tests.mqtt.broker import Mosquitto, wait_for
-from tests.service.site import JSONL, MONITOR, ROOT, messages, mqtt_source, seqs, stop, up_to
+from tests.service.site import FILES, JSONL, MONITOR, ROOT, messages, mqtt_source, seqs, stop, up_to
 
 FILTER = "plant/+/data"
 
@@ -135,8 +137,9 @@ def test_a_broker_with_a_window_of_one_is_not_starved(site, program, tmp_path):
             wait_for(lambda: len(site.readings()) == 600)  # 150 s, if each waited to be gathered
 
 
-def test_a_daemon_with_no_file_source_does_not_import_polars(site, broker):
-    site.configure(MONITOR, mqtt_source(broker), JSONL)
+@pytest.mark.parametrize(("kind", "unused"), [("mqtt", "polars"), ("file", "paho")])
+def test_a_daemon_imports_only_the_libraries_that_it_uses(site, broker, kind, unused):
+    site.configure(MONITOR, mqtt_source(broker) if kind == "mqtt" else FILES, JSONL)
     script = (
         "import sys; sys.path[:0] = sys.argv[2:]\n"
         "from streamsfa.service import config, daemon\n"
@@ -145,4 +148,4 @@ def test_a_daemon_with_no_file_source_does_not_import_polars(site, broker):
     command = [sys.executable, "-c", script, site.config, ROOT, ROOT / "connectors"]
     modules = set(subprocess.check_output(command, text=True).split())
     assert "numba" in modules
-    assert not modules & {"polars", "pandas", "plotly", "starlette", "scipy.signal", "scipy.stats"}
+    assert not modules & {unused, "pandas", "plotly", "starlette", "scipy.signal", "scipy.stats"}
