@@ -9,6 +9,13 @@ import click
 
 from streamsfa.cli.status import config_parameters
 
+# Batches are small, so pools of threads or of freed pages would cost memory and gain nothing.
+_FRUGAL = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:0,muzzy_decay_ms:0",  # polars' allocator
+}
+
 
 @click.command()
 @config_parameters
@@ -16,9 +23,8 @@ def command(config: Path) -> None:
     """Monitor the sources in CONFIG until stopped."""
     from streamsfa.service.signals import stop_on_signals
 
-    # Batches are small, so a pool of threads would only cost memory and spin while idle.
-    for pool in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
-        os.environ.setdefault(pool, "1")
+    for name, value in _FRUGAL.items():
+        os.environ.setdefault(name, value)
 
     stops: list[None] = []
 

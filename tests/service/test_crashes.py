@@ -1,5 +1,6 @@
 """SIGKILL, and what can happen to the state and the output while the daemon is down."""
 
+import contextlib
 import random
 import shutil
 import signal
@@ -38,21 +39,32 @@ def by_asset(readings):
 def test_kills_at_any_moment_leave_the_readings_of_an_undisturbed_run(site, tmp_path):
     assets, step, kills = ["fan", "mill", "pump"], 2000, 5
     calm, dice = Site(tmp_path / "calm"), random.Random(0)
+    site.configure(MONITOR, FILES, JSONL + "max_mb = 0.5\nkeep = 100")
+
+    def files():
+        return sorted(site.folder.glob("out.jsonl*"), key=lambda path: -int(path.name[10:] or 0))
+
+    def size():
+        with contextlib.suppress(FileNotFoundError):  # being rotated
+            return sum(path.stat().st_size for path in files())
+        return 0
+
     for kill in range(kills):
         for asset in assets:
             for each in (site, calm):
                 each.append(kill * step, (kill + 1) * step, asset, fault=8 * (kill == 2))
-        size = site.out.stat().st_size if kill else 0
+        before = size()
         process = site.spawn(*(EAGER_SAVES if kill % 2 else ()))
-        wait_for(lambda size=size: site.out.exists() and site.out.stat().st_size > size, PATIENCE)
+        wait_for(lambda before=before: size() > before, PATIENCE)
         time.sleep(dice.uniform(0, 0.05))
         stop(process, signal.SIGKILL)
     for each in (site, calm):
         with each.running() as daemon:
             for asset in assets:
                 each.wait_for_seq(daemon, kills * step, asset)
+    assert len(files()) > 1
     assert len(calm.readings()) == kills * step * len(assets)
-    assert by_asset(site.readings()) == by_asset(calm.readings())
+    assert by_asset(read_lines(*files())) == by_asset(calm.readings())
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
+from tests.mqtt.broker import wait_for
 from tests.service.site import (
     FILES,
     HEADER,
@@ -120,7 +122,13 @@ def test_a_kill_while_the_pipe_is_full_repeats_and_tears_no_line(site):
     site.append(0, 3000)
     process = site.spawn(stdout=subprocess.PIPE)
     site.wait_for_lines(3000)  # the other sink is not held up
-    site.command("ack", "pump")
+
+    def stalled():
+        before = site.status()["counters"]["outbox"]
+        time.sleep(1)
+        return 0 < before == site.status()["counters"]["outbox"] < 3000
+
+    wait_for(stalled)
     process.kill()
     process.wait(PATIENCE)
     lines = process.stdout.readlines()
