@@ -18,7 +18,7 @@ class Figure:
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        return self.theirs / self.ours if self.ours else float("inf")
 
 
 def fastest(jobs: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
