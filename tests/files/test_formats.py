@@ -25,6 +25,10 @@ def test_json_lines_are_read(table, pack):
     assert (found.rows, found.rejected_lines, found.ignored) == (ROWS, [5], {"label": "a label"})
 
 
+def test_a_json_array_with_an_object_on_each_line_is_read(table):
+    assert table('[\n {"a": 1},\n {"a": 2}\n]\n').column("a") == [1, 2]
+
+
 def test_parquet_keeps_every_bit(tmp_path):
     frame = pl.DataFrame({"a": VALUES, "time": TIMES, "parts": [[1], [2], [3]]})
     zoned = pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo")

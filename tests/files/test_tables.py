@@ -119,6 +119,8 @@ def test_columns_with_no_header_are_named_by_position(table, text):
         ("0,1\n1.5,2.5\n3.5,4.5\n", ["0", "1"]),
         (f"time,100,200\n{T},1,2\n{T + 1},1,2\n", ["100", "200"]),
         ("a,a,,b\n1,2,3,4\n", ["a", "a (2)", "column_3", "b"]),
+        ("column_1,b\n1,2\n", ["column_1", "b"]),
+        ("NO,NO2\n1.5,2\n", ["NO", "NO2"]),
         ("level\n1.5\n2.5\n", ["level"]),
         ("speed [rpm] load [%]\n1 2\n", ["speed [rpm]", "load [%]"]),
         ("Site,North\na,b\n1,2\n", ["a", "b"]),
@@ -238,6 +240,16 @@ def test_long_format_is_spread_by_tag(table, header):
     found = table(header + "\n" + "".join(f"{T + t},{g},{v},{last}\n" for t, g, v in readings))
     assert found.values == [{"a": 1}, {"b": 2}, {"b": 4}, {"a": 5}]
     assert (found.ignored["anomaly"], found.ignored["mode"]) == ("a label", "no numbers")
+
+
+def test_a_spoilt_number_in_long_format_is_rejected(table):
+    found = table(f"time,tag,value\n{T},a,1\n{T},version,v2\n{T + 1},a,ca. 2\n{T + 2},a,3\n")
+    assert (found.column("a"), found.rejected_lines) == ([1, 3], [4])
+
+
+def test_rows_before_every_sensor_has_started_hide_no_header(table):
+    found = table("time,a\n" + "".join(f"{T + n},NAN\n" for n in range(20)) + f"{T + 20},1\n")
+    assert (len(found.rows), found.column("a")) == (21, [1])
 
 
 def test_long_format_that_holds_one_tag_after_another_is_merged_by_time(table, monkeypatch):

@@ -99,6 +99,7 @@ def test_the_time_may_be_spread_over_columns(table, header, row):
         ("time", [100, 101, 0, 1], [100, 101, 102, 103]),
         ("T", [20, 21], [None, None]),
         ("t", [20, 22, 21], [None] * 3),
+        ("TS_1", [20, 21], [None, None]),
         ("cycle time", [1, 2], [None, None]),
     ],
 )

@@ -6,18 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import polars as pl
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from streamsfa_connectors.records import Delivery
-from streamsfa_connectors.tables import spool
 from streamsfa_connectors.tables.inference import infer
 from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.reader import Cursor, Reader, asset_name
 from streamsfa_connectors.tables.sheets import sheet_format, write_as_text
 from streamsfa_connectors.tables.snapshots import Series, natural
+from streamsfa_connectors.tables.spool import Backwards, ByTime
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
 from streamsfa_connectors.tables.wav import is_wav, read_wav
 
@@ -99,23 +97,30 @@ class FileReading:
 
     def _reordered(self, reader: Reader, content: Content, size: int) -> Iterator[Delivery]:
         """Read a file that runs newest first, or that may hold one tag after another."""
-        found, rows, done = Delivery(), 0, 0
-
-        def parsed() -> Iterator[pl.DataFrame]:
-            nonlocal rows
-            while (frames := reader.parse(content, MAX_LINE_BYTES, True, found)) is not None:
-                rows += sum(frame.height for frame in frames)
+        newest_first, long = reader.layout.step < 0, reader.layout.tag is not None
+        rows = done = 0
+        with TemporaryFile() as first, TemporaryFile() as second:
+            backwards, by_time = Backwards(first), ByTime(second)
+            while (
+                parsed := reader.parse(content, MAX_LINE_BYTES, True, found := Delivery())
+            ) is not None:
+                for frame in parsed:
+                    rows += frame.height
+                    if newest_first:
+                        backwards.add(frame)
+                    else:
+                        by_time.add(reader.place(frame))
                 self.progress = content.file.tell() / size / 2
-                yield from frames
-
-        frames = spool.backwards(parsed()) if reader.layout.step < 0 else parsed()
-        frames = map(reader.place, frames)
-        for frame in frames if reader.layout.tag is None else spool.by_time(frames):
-            done += frame.height
-            self.progress = (1 + done / rows) / 2
-            for records in reader.records(frame, found):
-                yield Delivery([records])
-        yield found
+                yield found
+            frames = map(reader.place, backwards)
+            for frame in frames if long else ():
+                by_time.add(frame)
+            for frame in by_time if long else frames:
+                done += frame.height
+                self.progress = (1 + done / rows) / 2
+                for records in reader.records(frame, found := Delivery()):
+                    yield Delivery([records])
+                yield found
 
 
 def read_file(

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamsfa_connectors.tables.cells import MAX_COLUMNS, SPACES, lines_of, split
@@ -26,6 +27,9 @@ _UNIT = re.compile(
     r"|[kMmµuh]?(?:s|m|g|A|V|W|Wh|Pa|Hz|N|Nm|bar)|[CFK-]|sec|min|ppm|dB|(?i:yyyy|dd|hh)\W.*"
 )
 
+_ONE_DIGIT = str.maketrans("0123456789", "1" * 10)  # a column's cells then have few forms
+MAX_VALUE_LENGTH = 400  # the largest float, written out in full, is shorter
+
 NUMBER, TIME, TEXT, BLANK = "n", "t", "x", " "
 
 
@@ -45,6 +49,11 @@ class Grid(NamedTuple):
 
 def kind(cell: str) -> str:
     """Tell what a cell holds. A word that means "missing" is as good as a blank."""
+    return _kind(cell[:MAX_VALUE_LENGTH].translate(_ONE_DIGIT))
+
+
+@lru_cache(maxsize=4_096)
+def _kind(cell: str) -> str:
     value = number(cell)
     if value is not None:
         return BLANK if math.isnan(value) else NUMBER
@@ -152,7 +161,7 @@ def _find_typical_row(lines: list[_Line], patient: bool) -> int:
 
 def _is_numbering(lines: list[_Line]) -> bool:
     """Whether the first line is the header 0, 1, 2… of a frame whose columns had no names."""
-    names = lines[0].cells[1:] if lines[0].cells[0] == "" else lines[0].cells
+    names = lines[0].cells[1:] if lines[0].cells[:1] == [""] else lines[0].cells
     counts = len(names) > 1 and names == [str(index) for index in range(len(names))]
     return counts and len(lines) > 1 and all("." in cell for cell in lines[1].cells[-len(names) :])
 

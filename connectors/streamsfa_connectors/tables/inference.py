@@ -43,7 +43,7 @@ def infer(
     if head.cut:
         raise ValueError(f"the first line is over {MAX_LINE_BYTES >> 20} MiB: this is no table")
     if len(re.findall(rb'(?m)^\s*\[?\s*\{\s*"', head.lines[:PREFIX_BYTES])) * 2 > min(
-        head.lines.strip().count(b"\n"), FEW_LINES
+        head.lines.strip(b"[]\n ").count(b"\n"), FEW_LINES
     ):
         return Layout(
             encoding=encoding, options=options, json_lines=True, rows=head.lines.count(b"\n")

@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from streamsfa_connectors.fields import MISSING_WORDS, SWITCH_WORDS
 
@@ -101,20 +103,23 @@ def find_notation(
 
 def numbers(
     cells: pl.Series, notation: Notation, unit: str = ""
-) -> tuple[pl.Series, pl.Series | None]:
+) -> tuple[pl.Series, NDArray[np.bool_] | None]:
     """Read a column. Return its values, null where blank, and where it holds text, if anywhere."""
     if cells.dtype != pl.String:
         return cells, None
-    cells = cells.str.strip_chars().str.strip_suffix(unit)
+    if unit or (len(cells) and (first := cells[0] or "") != first.strip()):
+        cells = cells.str.strip_chars().str.strip_suffix(unit)  # else left to the slow way below
     plain = cells.str.replace(",", ".", literal=True) if notation.decimal == "," else cells
     values = plain.cast(pl.Float64, strict=False)
     if notation == (",", True):
         values = values.set(cells.str.contains(".", literal=True).fill_null(False), None)
-    rest = (values.is_null() & (cells != "")).fill_null(False)
-    if not rest.any():
+    rows = (values.is_null() & cells.is_not_null()).arg_true()
+    texts = cells.gather(rows).str.strip_chars()
+    rows, texts = rows.filter(texts != ""), texts.filter(texts != "")
+    if not len(rows):
         return values, None
-    texts = cells.filter(rest)
     known = {text: number(text, notation) for text in texts.unique()}
     read = texts.replace_strict(known, return_dtype=pl.Float64)
-    rows = rest.arg_true()
-    return values.scatter(rows, read.fill_null(math.nan)), rest.scatter(rows, read.is_null())
+    words = np.zeros(len(cells), bool)
+    words[rows.to_numpy()] = read.is_null().to_numpy()
+    return values.scatter(rows, read.fill_null(math.nan)), words

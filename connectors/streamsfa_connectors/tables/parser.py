@@ -53,8 +53,7 @@ class Parser:
         lines = lines_of(block, layout.separator)
         cells = split(lines, layout.separator)
         rows = self._read_ragged(cells)
-        odd = np.flatnonzero(rows.odd).tolist()
-        found = dict(zip(odd, cells.gather(odd).to_list(), strict=True))
+        found = _odd_lines(rows, cells)
         # Every header matters after another has come; a mere repeat of this one does not.
         headers = [
             index
@@ -108,7 +107,7 @@ class Parser:
             unit = layout.units.get(name, "")
             columns[CHANNEL + name], text = numbers(cells[name], layout.notation, unit)
             if text is not None:
-                words[name] = text.to_numpy()
+                words[name] = text
         if layout.clock is not None:
             seconds, local = layout.clock.read(cells, layout.notation)
             columns |= {TIME: pl.Series(seconds), LOCAL: pl.Series(local)}
@@ -128,10 +127,9 @@ class Parser:
     ) -> None:
         """Reject the odd lines that are faulty, and leave odd only those that are not rows."""
         layout = self._layout
-        odd = np.flatnonzero(rows.odd).tolist()
         worded = layout.names[0] in (layout.asset, layout.tag) or layout.names[0] in layout.ignored
-        for index, row in zip(odd, cells.gather(odd).to_list(), strict=True):
-            if not any(row) or row == layout.header or fingerprint(row) in layout.known_lines:
+        for index, row in _odd_lines(rows, cells).items():
+            if row == layout.header or fingerprint(row) in layout.known_lines:
                 continue
             if _COMMENT.match(lines[index]) and not (worded and len(row) == layout.width):
                 continue
@@ -169,8 +167,14 @@ class Parser:
         layout = self._layout
         for name, text in rows.words.items():
             # A plain word is the logger's way to say "missing". A spoilt number is worth a note.
-            if name not in layout.blank and layout.tag is None:
+            if name not in layout.blank:
                 spoilt = rows.cells[name].str.contains(r"^[^#]*\d").fill_null(False).to_numpy()
+                if layout.tag is not None:  # some tags are text throughout
+                    numeric = rows.frame[TAG].filter(rows.frame[CHANNEL + name].is_finite())
+                    spoilt = (
+                        spoilt
+                        & rows.frame[TAG].is_in(numeric.implode()).fill_null(False).to_numpy()
+                    )
                 for index in np.flatnonzero(text & spoilt & ~rows.odd).tolist():
                     cell = rows.cells.item(index, name)
                     reason = f"{cell!r:.60} in {name!r} is not a number, and is taken as missing"
@@ -210,3 +214,10 @@ class Parser:
             layout.header, layout.names, layout.channels, layout.width = row, names, kept, len(row)
             layout.blank = [name for name in layout.blank if name in new]
             layout.least = layout.cells_needed()
+
+
+def _odd_lines(rows: _Rows, cells: pl.Series) -> dict[int, list[str]]:
+    """Return the cells of the odd lines that are not empty."""
+    odd = np.flatnonzero(rows.odd)
+    odd = odd[(cells.gather(odd).list.join("") != "").to_numpy()]
+    return dict(zip(odd.tolist(), cells.gather(odd).to_list(), strict=True))

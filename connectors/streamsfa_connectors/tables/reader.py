@@ -111,7 +111,8 @@ class Reader:
 
     def _decode(self, decoder: Decoder, lines: bytes, line: int, delivery: Delivery) -> None:
         for number, message in enumerate(lines.split(b"\n"), line + 1):
-            if message.strip() and not message.startswith((b"#", b"//", b"```")):
+            message = message.strip().removesuffix(b",")  # as in an array with an object a line
+            if message not in (b"", b"[", b"]") and not message.startswith((b"#", b"//", b"```")):
                 decoder.add(message, f"{self.name}:{number}", self.asset)
         decoded = decoder.take()
         delivery.records += decoded.records

@@ -15,12 +15,17 @@ from streamsfa_connectors.tables.options import Column, TableOptions
 from streamsfa_connectors.tables.text import (
     Unsettled,
 )
-from streamsfa_connectors.tables.time_columns import find_clock, is_time_name
+from streamsfa_connectors.tables.time_columns import (
+    find_clock,
+    is_named_time,
+    is_time_name,
+    is_whole,
+)
 
 MAX_KNOWN_LINES = 64  # of a preamble, remembered so that a repeat of it is not rejected
 MAX_FAULT_WORDS = 3  # different ones, in a column that is a sensor's although mostly words
 
-_INDEX = re.compile(r"column_1|unnamed: 0|#|index|idx|row|no\.?|nr\.?", re.I)
+_INDEX = re.compile(r"unnamed: 0|#|index|idx|row|no\.?|nr\.?", re.I)
 _VALUE = re.compile(r"(?:.*[\W_])?(?:value|val|state|reading|wert|result)(?: ?[(\[].*)?", re.I)
 _TAG = re.compile(
     r"_?(?:tag|entity|sensor|channel|variable|metric|parameter|signal|point|field|key|topic|item"
@@ -84,9 +89,9 @@ def assign_columns(grid: Grid, options: TableOptions, encoding: str, final: bool
             ignored[name] = (
                 "text; as rows share times, it may be the --asset column" if apart else "text"
             )
-        elif clock and (sample.holds[name] == TIME or is_time_name(name)):
+        elif sample.holds[name] == TIME or is_named_time(name, sample.values.get(name)):
             ignored[name] = "another time"
-        elif name == grid.names[0] and grid.header and _INDEX.fullmatch(name):
+        elif _is_index(name, grid, sample):
             ignored[name] = "an index"
         elif tag:
             ignored[name] = "neither the tag nor the value"
@@ -115,6 +120,13 @@ def assign_columns(grid: Grid, options: TableOptions, encoding: str, final: bool
     )
     layout.least = layout.cells_needed()
     return layout
+
+
+def _is_index(name: str, grid: Grid, sample: _Sample) -> bool:
+    if name != grid.names[0] or grid.header is None or name not in sample.values:
+        return False
+    nameless = name == unnamed(1) and name not in grid.header
+    return bool(nameless or _INDEX.fullmatch(name)) and is_whole(sample.values[name])
 
 
 def _find_clock(
@@ -188,7 +200,7 @@ def _find_long(
     """Return the tag and value columns, if each row is one reading of one sensor."""
     holds, columns = sample.holds, sample.cells
     free = [name for name in free if name not in options.exclude and not is_label(name)]
-    named = [name for name in free if _TAG.fullmatch(name)]
+    named = [name for name in free if _TAG.fullmatch(name) and any(columns[name])]
     numeric = [n for n in free if holds[n] == NUMBER and any(columns[n]) and n not in named]
     numeric = [n for n in numeric if not _NO_TAG.fullmatch(n) and not _INDEX.fullmatch(n)]
     worded = [n for n in free if holds[n] == TEXT and not _NO_TAG.fullmatch(n)]

@@ -3,6 +3,7 @@
 import re
 from contextlib import closing
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from streamsfa_connectors.records import Delivery, Records, Reject, Waveform
+from streamsfa_connectors.records import Delivery, Reject, Waveform
 from streamsfa_connectors.tables.inference import infer
 from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.options import TableOptions
+from streamsfa_connectors.tables.parser import TIME
 from streamsfa_connectors.tables.reader import Cursor, Reader
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
 from streamsfa_connectors.tables.time_columns import EPOCH_RANGE
@@ -30,6 +32,7 @@ _STAMP = re.compile(
 )
 
 
+@lru_cache(maxsize=4_096)
 def natural(name: str) -> list[tuple[str, int]]:
     """A sort key that puts 9 before 10."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
@@ -67,37 +70,29 @@ class Series(BaseModel):
     def _read_table(
         self, content: Content, path: Path, asset: str, options: TableOptions, delivery: Delivery
     ) -> Waveform:
-        # Inferring takes longer than reading, so the last file's layout has the first try.
-        for layout in self.layout, None:
-            if layout is not None and (layout.skip > 1 or layout.options != options.alone()):
-                continue  # a preamble can change in length
-            tried = layout.model_copy(deep=True) if layout else infer(content, options, True)
-            reader = Reader(str(path), asset, tried, Cursor())
-            if layout is not None:
-                tried.skip = 0  # its header is passed over only if it is the same
-            delivery.rejects.clear()
-            frames: list[pl.DataFrame] = []
-            while (more := reader.parse(content, MAX_LINE_BYTES, True, delivery)) is not None:
-                frames += more
-                _check_size(sum(frame.height for frame in frames) * len(tried.channels))
-            if layout is None or (frames and not delivery.rejects):
-                break
-        rows = (
-            delivery.records or [*reader.records(pl.concat(frames, how="diagonal"), delivery)]
-            if frames or delivery.records
-            else []
-        )
-        if len(rows) != 1:
-            raise ValueError("a snapshot must hold one waveform of one asset")
-        if isinstance(found := rows[0], Waveform):
-            return found
-        waveform = self._waveform(found, reader, frames)
-        self.layout = self.layout or tried
+        # Inferring takes longer than reading, so the first file's layout has the first try.
+        known = self.layout
+        if known is not None and known.skip <= 1 and known.options == options.alone():
+            layout = known.model_copy(update={"skip": 0}, deep=True)  # another header is a reject
+            reader, frames, found = _parse(content, path, asset, layout)
+            if frames and not found.rejects:
+                return self._waveform(reader, frames, found)
+        layout = infer(content, options, final=True)
+        reader, frames, found = _parse(content, path, asset, layout)
+        delivery.rejects = found.rejects
+        waveform = self._waveform(reader, frames, found)
+        self.layout = known or layout
         return waveform
 
-    def _waveform(self, rows: Records, reader: Reader, frames: list[pl.DataFrame]) -> Waveform:
-        waveform = Waveform(rows.asset, rows.channels, rows.values)
-        if rows.times is None or not frames:
+    def _waveform(self, reader: Reader, frames: list[pl.DataFrame], found: Delivery) -> Waveform:
+        if frames:
+            found.records += reader.records(pl.concat(frames, how="diagonal"), found)
+        if len(found.records) != 1:
+            raise ValueError("a snapshot must hold one waveform of one asset")
+        if isinstance(rows := found.records[0], Waveform):
+            return rows
+        waveform, clock = Waveform(rows.asset, rows.channels, rows.values), reader.layout.clock
+        if rows.times is None:
             return waveform
         rate = _sample_rate(rows.times)
         if rate is not None and rate < SLOWEST_RATE:
@@ -108,13 +103,21 @@ class Series(BaseModel):
         if rate and self.sample_rate and abs(rate / self.sample_rate - 1) < RATE_TOLERANCE:
             rate = self.sample_rate
         waveform.sample_rate = rate
-        clock = reader.layout.clock
-        if clock and (
-            rows.times[0] >= EPOCH_RANGE[0] or (clock.kind == "duration" and rows.times[0])
-        ):
+        if clock and not clock.elapsed and rows.times[0] != 0:
             reader.cursor.timeline = self.timeline
-            waveform.time = reader.place(frames[0].head(1))["time"].item()
+            waveform.time = reader.place(frames[0].head(1)).item(0, TIME)
         return waveform
+
+
+def _parse(
+    content: Content, path: Path, asset: str, layout: Layout
+) -> tuple[Reader, list[pl.DataFrame], Delivery]:
+    reader, found = Reader(str(path), asset, layout, Cursor()), Delivery()
+    frames: list[pl.DataFrame] = []
+    while (more := reader.parse(content, MAX_LINE_BYTES, True, found)) is not None:
+        frames += more
+        _check_size(reader.cursor.line * max(1, len(layout.channels)))
+    return reader, frames, found
 
 
 def _join_wav(content: Content, asset: str) -> Waveform:
@@ -136,9 +139,9 @@ def _check_size(values: int) -> None:
 def _sample_rate(times: NDArray[np.float64]) -> float | None:
     """Return the roundest rate that the times allow, which were themselves rounded."""
     steps = np.diff(times)
-    if not len(steps) or (typical := np.median(steps)) <= 0:
+    if not len(steps) or (typical := np.quantile(steps, 0.5, method="higher")) <= 0:
         return None
-    steps = steps[(steps >= 0) & (steps < 3 * typical)]
+    steps = steps[(steps >= 0) & (steps < 3 * typical)]  # without the clock's glitches
     rate = 1 / steps.mean()
     doubt = max(np.ptp(steps) / steps.sum(), 1e-6) * rate
     roundings = (float(f"{rate:.{digits}g}") for digits in range(1, 8))

@@ -1,11 +1,10 @@
 """Putting a file's rows in time order, in constant memory."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 from io import BytesIO
-from tempfile import TemporaryFile
 from typing import IO
 
-import numpy as np
 import polars as pl
 
 from streamsfa_connectors.tables.parser import TIME
@@ -14,33 +13,44 @@ PAGE_ROWS = 4_096  # a merge holds one page of each block
 MERGED_PAGES = 16  # read between two sorts
 
 
-def backwards(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Yield the rows from the last to the first."""
-    with TemporaryFile() as file:
-        places = [_store(file, frame.reverse()) for frame in frames]
-        for place in reversed(places):
-            yield _load(file, place)
+class Backwards:
+    """Takes frames, and gives their rows back from the last to the first."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: list[tuple[int, int]] = []
+
+    def add(self, frame: pl.DataFrame) -> None:
+        self._places.append(_store(self._file, frame.reverse()))
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (_load(self._file, place) for place in reversed(self._places))
 
 
-def by_time(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Yield the rows in time order. Those with equal times keep theirs."""
-    with TemporaryFile() as file:
-        pages, count = [], 0
-        for frame in frames:
-            ordered = frame.with_row_index("row").cast({"row": pl.Int64}).sort(TIME, "row")
-            for page in ordered.with_columns(pl.col("row") + count).iter_slices(PAGE_ROWS):
-                pages.append((page.item(0, TIME), _store(file, page)))
-            count += frame.height
-        pages.sort()
+class ByTime:
+    """Takes frames, and gives their rows back in time order. Equal times keep theirs."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._pages: list[tuple[float, tuple[int, int]]] = []
+        self._rows = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        numbered = frame.with_columns(row=pl.int_range(self._rows, self._rows + frame.height))
+        for page in numbered.sort(TIME, "row").iter_slices(PAGE_ROWS):
+            self._pages.append((page.item(0, TIME), _store(self._file, page)))
+        self._rows += frame.height
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        pages = sorted(self._pages)
         held: list[pl.DataFrame] = []
         for start in range(0, len(pages), MERGED_PAGES):
             end = start + MERGED_PAGES
-            held += [_load(file, place) for _, place in pages[start:end]]
-            merged = pl.concat(held, how="diagonal").sort(TIME, "row")
-            # No page still on disk has a row from before its own first.
-            ready = int(
-                merged[TIME].search_sorted(pages[end][0] if end < len(pages) else np.inf, "left")
-            )
+            held += [_load(self._file, place) for _, place in pages[start:end]]
+            merged = pl.concat(held).sort(TIME, "row")
+            # No page that is still on disk has a row from before its own first.
+            unread = pages[end][0] if end < len(pages) else math.inf
+            ready = int(merged[TIME].search_sorted(unread, "left"))
             held = [merged[ready:]]
             if ready:
                 yield merged[:ready].drop("row")

@@ -23,7 +23,7 @@ _TICKS = {
     **dict.fromkeys(("d", "day", "days"), 1 / DAY),
 }
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "epoch", "unixtime", "elapsed"} | {
-    *("zeit", "zeitstempel", "datum", "uhrzeit", "temps", "heure", "fecha", "hora", "tijd")
+    *("zeit", "zeitstempel", "datum", "uhrzeit", "heure", "fecha", "hora", "tijd")
 }
 _FILLER = {
     "stamp",
@@ -102,7 +102,7 @@ def find_clock(
     elif len(parts := parts or _unnamed_parts(values, unnamed)) > 1:
         return Clock(kind="duration", columns=(), parts=parts)
     else:
-        found = (n for n in full if n in values and _is_time(n, values[n], unnamed.get(n)))
+        found = (n for n in full if n in values and _is_time(n, values[n], n in unnamed))
         return next((_number_clock(name, values[name]) for name in found), None)
     if not clock.parts and not re.search(r":\d\d[.,]\d", texts[clock.columns[-1]][0]):
         clock.parts = _find_fraction(values)
@@ -114,17 +114,31 @@ def _mostly(cells: list[str], test: Callable[[str], bool]) -> bool:
     return 2 * sum(map(test, sample)) > len(sample)
 
 
-def _is_time(name: str, values: NDArray[np.float64], position: int | None) -> bool:
+def is_named_time(name: str, values: NDArray[np.float64] | None) -> bool:
+    """Whether numbers are a time by name and by nature. TS_1 may well be a temperature."""
+    if values is None or not is_time_name(name):
+        return False
+    signs = np.sign(np.diff(values))
+    steady = 2 * abs(signs.sum()) >= np.abs(signs).sum()
+    return _is_recent(values) or bool(steady and not re.match(r"T[Ss](?![a-z])", name))
+
+
+def _is_time(name: str, values: NDArray[np.float64], nameless: bool) -> bool:
     steps = np.diff(values)
-    if is_time_name(name):
-        return True
-    if position is not None:
-        seconds = in_seconds(values, None)
-        recent = bool(np.all((seconds > EPOCH_RANGE[0]) & (seconds < EPOCH_RANGE[1])))
-        return recent and abs(np.sign(steps).sum()) >= len(steps) / 2
+    if nameless:
+        return _is_recent(values) and abs(np.sign(steps).sum()) >= len(steps) / 2
     words = _words(name)
     hinted = bool(words) and words[0] in _HINTS and set(words[1:]) <= _TICKS.keys()
-    return hinted and name[0] != "T" and not re.search(r"\d", name) and bool(np.all(steps > 0))
+    hinted &= name[0] != "T" and not re.search(r"\d", name) and bool(np.all(steps > 0))
+    return hinted or is_named_time(name, values)
+
+
+def _is_recent(values: NDArray[np.float64]) -> bool:
+    return bool(EPOCH_RANGE[0] < np.median(in_seconds(values, None)) < EPOCH_RANGE[1])
+
+
+def is_whole(values: NDArray[np.float64]) -> bool:
+    return bool(np.all(values == np.round(values)))
 
 
 def _number_clock(name: str, values: NDArray[np.float64]) -> Clock:
@@ -146,11 +160,14 @@ def _find_calendar(values: Mapping[str, NDArray[np.float64]]) -> tuple[str, ...]
 def _find_parts(values: Mapping[str, NDArray[np.float64]]) -> dict[str, float]:
     """Find columns named hour, minute and so on, for as long as each follows from the last."""
     named = {
-        1 / MINUTE if n == "mm" else 1.0 if n == "ss" else _TICKS.get(n.lower()): n for n in values
+        1 / MINUTE if n == "mm" else 1.0 if n == "ss" else _TICKS.get(n.lower()): n
+        for n in values
+        if n.lower() not in ("h", "hours")  # more often a humidity, or a duration
     }
     parts = {}
     for ticks, most in _PARTS:
-        if ticks in named and _within(values[named[ticks]], most):
+        column = values[named[ticks]] if ticks in named else None
+        if column is not None and _within(column, most) and (ticks == 1 or is_whole(column)):
             parts[named[ticks]] = ticks
         elif ticks <= 1:
             break
@@ -166,9 +183,7 @@ def _unnamed_parts(
         return {}
     finest = _PARTS[3] if values[names[3]].max() <= _PARTS[3][1] else _PARTS[4]
     parts = dict(zip(names, (*_PARTS[:3], finest), strict=True))
-    if not all(
-        _within(values[n], most) and not np.any(values[n] % 1) for n, (_, most) in parts.items()
-    ):
+    if not all(_within(values[n], most) and is_whole(values[n]) for n, (_, most) in parts.items()):
         return {}
     steps = np.diff(np.sum([values[name] / ticks for name, (ticks, _) in parts.items()], axis=0))
     ticking = len(steps) > 0 and np.mean((steps > 0) & (steps < 1)) > 0.9

@@ -41,6 +41,9 @@ class DropFolder:
     def problems(self) -> list[str]:
         return []
 
+    def waiting_for(self) -> str:
+        return next((f"the rest of {path}" for path in self._waiting), "")
+
     def scan(self) -> None:
         if self._queue:
             return

@@ -28,6 +28,7 @@ class Logs:
         self._queue: deque[list[LogFile]] = deque()  # of each asset's files
         self._open: dict[LogFile, None] = {}  # least recently read first
         self._failed: dict[LogFile, str] = {}
+        self._unsettled: dict[LogFile, str] = {}
 
     @property
     def busy(self) -> bool:
@@ -39,14 +40,18 @@ class Logs:
     def problems(self) -> list[str]:
         return [f"{file.path}: {why}" for file, why in self._failed.items()]
 
+    def waiting_for(self) -> str:
+        return next((f"more of {file.path}: {why}" for file, why in self._unsettled.items()), "")
+
     def scan(self) -> None:
         self._roster.scan()
         groups = defaultdict(list)
         for file in self._roster:
             groups[file.listed.asset if self._settings.asset_column is None else ""].append(file)
-        if self._failed:
+        if self._failed or self._unsettled:
             present = {file for file in self._roster if not file.lost}
             self._failed = {file: why for file, why in self._failed.items() if file in present}
+            self._unsettled = {f: why for f, why in self._unsettled.items() if f in present}
         turns = {files[0].listed.asset: turn for turn, files in enumerate(self._queue)}
         waiting = [files for files in groups.values() if any(map(self._is_due, files))]
         self._queue = deque(
@@ -85,6 +90,7 @@ class Logs:
             elif file.serial or self._may_begin(file, files, delivery):
                 self._read_block(file, delivery)
             self._failed.pop(file, None)
+            self._unsettled.pop(file, None)
         except (Replaced, FileNotFoundError):
             file.close()
             file.stamp, file.pending = None, False
@@ -94,7 +100,7 @@ class Logs:
             small = file.stamp is None or file.stamp.size < GIVE_UP_BYTES
             file.close()
             if isinstance(error, Unsettled) and small:
-                file.pending = False
+                file.pending, self._unsettled[file] = False, str(error)
             else:
                 self._failed[file], file.retry_at = str(error), time.monotonic() + RETRY_SECONDS
                 file.pending = isinstance(error, OSError)

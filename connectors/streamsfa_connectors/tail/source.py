@@ -66,8 +66,9 @@ class FileSource:
                 delivery.positions["format"] = FORMAT  # an empty delivery would say "nothing to do"
                 self._has_format = True
             files = "1 file" if self._count == 1 else f"{self._count:,} files"
-            state = f"following {files} at" if self._count else "waiting for"
-            self._report(self._files.problems(), f"{state} {self._pattern}")
+            wanted = self._files.waiting_for() if self._count else str(self._pattern)
+            state = f"waiting for {wanted}" if wanted else f"following {files} at {self._pattern}"
+            self._report(self._files.problems(), state)
         return delivery
 
     def _report(self, problems: list[str], state: str) -> None:
