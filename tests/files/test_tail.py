@@ -228,6 +228,15 @@ def test_the_path_can_name_the_asset(tmp_path):
     assert sorted(asset for asset, _, _ in tail.rows) == ["north", "south"]
 
 
+def test_a_file_name_need_not_be_utf_8(tmp_path):
+    (tmp_path / os.fsdecode(b"k\xfchler.csv")).write_text(HEADER + rows(0, 2))
+    tail = Tail(tmp_path, "*.csv").drain()
+    tail.restart()
+    assert tail.numbers() == [0, 1]
+    assert tail.source.health.ok
+    assert tail.rows[0][0] == r"k\xfchler"
+
+
 def test_the_daemons_own_files_are_never_read(tmp_path):
     (tmp_path / "state").mkdir()
     for name in "in.csv", "out.csv", "out.csv.1", "state/x.csv", ".hidden.csv", "in.csv.tmp":

@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.tables.inference import infer
 from streamsfa_connectors.tables.layout import Layout
+from streamsfa_connectors.tables.names import asset_name, legible, natural
 from streamsfa_connectors.tables.options import TableOptions
-from streamsfa_connectors.tables.reader import Cursor, Reader, asset_name
+from streamsfa_connectors.tables.reader import Cursor, Reader
 from streamsfa_connectors.tables.sheets import sheet_format, write_as_text
-from streamsfa_connectors.tables.snapshots import Series, natural
+from streamsfa_connectors.tables.snapshots import Series
 from streamsfa_connectors.tables.spool import Backwards, ByTime
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
 from streamsfa_connectors.tables.wav import is_wav, read_wav
@@ -46,7 +47,11 @@ class FileReading:
         names = [entry.name for entry in os.scandir(self._path) if entry.is_file()]
         names = sorted((name for name in names if not name.startswith(".")), key=natural)
         self.description = {"format": "a folder of waveform snapshots"}
-        asset, series, opening = self._asset or self._path.resolve().name, Series(), Delivery()
+        asset, series, opening = (
+            self._asset or legible(self._path.resolve().name),
+            Series(),
+            Delivery(),
+        )
         for done, name in enumerate(names, 1):
             delivery = series.read(self._path / name, asset, self._options)
             self.progress = done / len(names)
@@ -85,7 +90,7 @@ class FileReading:
             return
         layout = infer(content, self._options, final=True)
         self.description = _describe(layout, format)
-        reader = Reader(str(self._path), asset, layout, Cursor())
+        reader = Reader(legible(self._path), asset, layout, Cursor())
         if layout.step < 0 or layout.tag is not None:
             yield from self._reordered(reader, content, size)
         else:

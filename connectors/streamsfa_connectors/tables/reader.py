@@ -1,9 +1,7 @@
 """Reading a text file block by block, from a place that can be stored."""
 
 import logging
-import re
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import numpy as np
 import polars as pl
@@ -22,24 +20,6 @@ from streamsfa_connectors.tables.timeline import Timeline
 log = logging.getLogger(__name__)
 
 MAX_LONG_CELLS = 1 << 18  # in a batch of long format, where each value is a row of its own
-
-# What logrotate and logging libraries make of log.csv: log.csv.2.gz, log.csv-20240131.
-_ROTATED = re.compile(r"(.+\.[a-z]+)[._-](\d[\d_T.-]*?|old)(?:\.gz)?", re.I)
-
-
-def unrotated(name: str) -> tuple[str, str]:
-    """Return the name that a file had before rotation, and what rotation added.
-
-    >>> unrotated("pump.csv.2.gz"), unrotated("pump.csv")
-    (('pump.csv', '2'), ('pump.csv', ''))
-    """
-    found = _ROTATED.fullmatch(name)
-    return (found[1], found[2]) if found else (name, "")
-
-
-def asset_name(path: PurePath) -> str:
-    """Name an asset after its file."""
-    return PurePath(re.sub(r"(?i)\.gz$", "", unrotated(path.name)[0])).stem
 
 
 class Cursor(BaseModel):

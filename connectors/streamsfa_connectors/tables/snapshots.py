@@ -3,7 +3,6 @@
 import re
 from contextlib import closing
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 from streamsfa_connectors.records import Delivery, Reject, Waveform
 from streamsfa_connectors.tables.inference import infer
 from streamsfa_connectors.tables.layout import Layout
+from streamsfa_connectors.tables.names import legible
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.parser import TIME
 from streamsfa_connectors.tables.reader import Cursor, Reader
@@ -30,12 +30,6 @@ SLOWEST_RATE = 10.0  # Hz; under it a file is a log, and has no spectrum worth t
 _STAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)" + r"\D?(\d\d)" * 5 + r"(?!\d)|(?<!\d)(1\d{9}(?:\d{3})?)(?!\d)"
 )
-
-
-@lru_cache(maxsize=4_096)
-def natural(name: str) -> list[tuple[str, int]]:
-    """A sort key that puts 9 before 10."""
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
 class Series(BaseModel):
@@ -59,7 +53,7 @@ class Series(BaseModel):
             if self.channels and waveform.channels != self.channels:
                 raise ValueError(f"has the channels {waveform.channels}, not {self.channels}")
         except ValueError as error:
-            return Delivery(rejects=[Reject(str(path), str(error))])
+            return Delivery(rejects=[Reject(legible(path), str(error))])
         if waveform.time is None or waveform.time < EPOCH_RANGE[0]:
             waveform.time = _time_in_name(path, options) or waveform.time
         self.channels, self.samples = waveform.channels, len(waveform.samples)
@@ -112,7 +106,7 @@ class Series(BaseModel):
 def _parse(
     content: Content, path: Path, asset: str, layout: Layout
 ) -> tuple[Reader, list[pl.DataFrame], Delivery]:
-    reader, found = Reader(str(path), asset, layout, Cursor()), Delivery()
+    reader, found = Reader(legible(path), asset, layout, Cursor()), Delivery()
     frames: list[pl.DataFrame] = []
     while (more := reader.parse(content, MAX_LINE_BYTES, True, found)) is not None:
         frames += more

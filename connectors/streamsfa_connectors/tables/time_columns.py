@@ -119,7 +119,7 @@ def is_named_time(name: str, values: NDArray[np.float64] | None) -> bool:
     if values is None or not is_time_name(name):
         return False
     signs = np.sign(np.diff(values))
-    steady = 2 * abs(signs.sum()) >= np.abs(signs).sum()
+    steady = 3 * abs(signs.sum()) >= np.abs(signs).sum()
     return _is_recent(values) or bool(steady and not re.match(r"T[Ss](?![a-z])", name))
 
 

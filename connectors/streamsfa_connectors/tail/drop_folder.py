@@ -4,9 +4,11 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from streamsfa_connectors.records import Delivery, Reject
-from streamsfa_connectors.tables.snapshots import Series, natural
+from streamsfa_connectors.tables.names import legible, natural
+from streamsfa_connectors.tables.snapshots import Series
 from streamsfa_connectors.tail.listing import Pattern, Stamp, stamp
 from streamsfa_connectors.tail.settings import FileSettings
 
@@ -22,14 +24,12 @@ class DropFolder:
         self, pattern: Pattern, settings: FileSettings, positions: Mapping[str, str]
     ) -> None:
         self._pattern, self._settings = pattern, settings
-        self._done = {key[5:]: value for key, value in positions.items() if key.startswith("done/")}
-        self._stored = {
-            key[7:]: value for key, value in positions.items() if key.startswith("series/")
-        }
+        self._done = _under("done/", positions)  # path -> version
+        self._stored = _under("series/", positions)  # asset -> what its snapshots have in common
         self._waiting: dict[str, tuple[Stamp, float]] = {}  # path -> since when it is unchanged
         self._queue: deque[tuple[str, str, bool]] = deque()  # path, asset, and if it is the newest
         self._changes: dict[str, str | None] = {}
-        self._short: set[Stamp] = set()
+        self._short: set[Stamp] = set()  # newest files that look unfinished
 
     @property
     def busy(self) -> bool:
@@ -42,7 +42,7 @@ class DropFolder:
         return []
 
     def waiting_for(self) -> str:
-        return next((f"the rest of {path}" for path in self._waiting), "")
+        return next((f"the rest of {legible(path)}" for path in self._waiting), "")
 
     def scan(self) -> None:
         if self._queue:
@@ -50,7 +50,7 @@ class DropFolder:
         listing = {path: listed for path, listed in self._pattern.list().items() if listed.matched}
         for path in self._done.keys() - listing.keys() if listing else ():
             del self._done[path]
-            self._changes[f"done/{path}"] = None
+            self._changes[_key("done/", path)] = None
         now, waiting = time.monotonic(), {}
         for path in listing:
             if (found := stamp(path)) and found.size and self._done.get(path) != _version(found):
@@ -85,7 +85,7 @@ class DropFolder:
             try:
                 snapshot = series.read(Path(path), asset, self._settings)
             except OSError as error:
-                snapshot = Delivery(rejects=[Reject(path, str(error))])
+                snapshot = Delivery(rejects=[Reject(legible(path), str(error))])
             if stamp(path) != found:  # its writer had only paused
                 self._queue = deque(entry for entry in self._queue if entry[1] != asset)
             elif (
@@ -97,8 +97,10 @@ class DropFolder:
             else:
                 delivery.records += snapshot.records
                 delivery.rejects += snapshot.rejects
-                self._changes[f"done/{path}"] = self._done[path] = _version(found)
-                self._changes[f"series/{asset}"] = self._stored[asset] = series.model_dump_json()
+                self._changes[_key("done/", path)] = self._done[path] = _version(found)
+                self._changes[_key("series/", asset)] = self._stored[asset] = (
+                    series.model_dump_json()
+                )
                 del self._waiting[path]
         delivery.positions |= self._changes
         self._changes = {}
@@ -110,3 +112,15 @@ class DropFolder:
 def _version(found: Stamp) -> str:
     """Tell a file from a later one of the same name."""
     return f"{found.size} {found.modified}"
+
+
+def _key(kind: str, name: str) -> str:
+    return kind + quote(name, errors="surrogateescape")
+
+
+def _under(kind: str, positions: Mapping[str, str]) -> dict[str, str]:
+    return {
+        unquote(key.removeprefix(kind), errors="surrogateescape"): value
+        for key, value in positions.items()
+        if key.startswith(kind)
+    }

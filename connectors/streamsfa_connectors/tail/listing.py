@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from streamsfa_connectors.tables.reader import asset_name, unrotated
+from streamsfa_connectors.tables.names import asset_name, legible, unrotated
 
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]", "{asset}": "(?P<asset>[^/]+)"}
 _UNFINISHED = re.compile(r"^\.|(~|\.(tmp|temp|part|partial|filepart|swp|lock))$", re.I)
@@ -90,7 +90,7 @@ class Pattern:
         numbers = [int(digits) for digits in re.findall(r"\d+", suffix)]
         counted = len(suffix) < len("202401")  # log.2 is older than log.1, unlike dates
         rotation = (0, *(-n if counted else n for n in numbers)) if suffix else (1,)
-        return Listed(str(origin), asset, direct is not None, rotation)
+        return Listed(str(origin), legible(asset), direct is not None, rotation)
 
 
 def files_in(folder: str) -> list[str]:

@@ -1,5 +1,6 @@
 """One log file that is being followed, under whatever name it now has."""
 
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +9,9 @@ from pydantic import BaseModel
 
 from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.tables.layout import Layout
+from streamsfa_connectors.tables.names import legible, natural
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.reader import Cursor
-from streamsfa_connectors.tables.snapshots import natural
 from streamsfa_connectors.tables.text import Content
 from streamsfa_connectors.tail.feed import Feed
 from streamsfa_connectors.tail.listing import Listed, Stamp
@@ -35,7 +36,7 @@ class Place(BaseModel):
 class LogFile:
     def __init__(self, path: str, listed: Listed, options: TableOptions) -> None:
         self.path, self.listed = path, listed
-        self.feed = Feed(path, listed.asset, options)
+        self.feed = Feed(legible(path), listed.asset, options)
         self.serial = 0  # counts the files in the order that they were begun; 0 until then
         self.marks: list[Mark] = []
         self.stamp: Stamp | None = None  # when it was last looked at
@@ -62,7 +63,8 @@ class LogFile:
             marks=self.marks,
             cursor=self.feed.cursor,
         )
-        positions: dict[str, str | None] = {f"place/{self.serial}": place.model_dump_json()}
+        # Unlike pydantic, json can write a path whose bytes are not UTF-8.
+        positions: dict[str, str | None] = {f"place/{self.serial}": json.dumps(place.model_dump())}
         if (layout := self.feed.layout.model_dump_json()) != self._stored_layout:
             positions[f"layout/{self.serial}"] = self._stored_layout = layout
         return positions
@@ -73,7 +75,7 @@ class LogFile:
 
     def move(self, path: str, rotation: tuple[int, ...]) -> None:
         self.close()
-        self.path = self.feed.name = path
+        self.path, self.feed.name = path, legible(path)
         self.listed = self.listed._replace(rotation=rotation)
         self.stamp, self.pending, self.lost = None, True, False
 

@@ -38,10 +38,12 @@ class Logs:
         return sum(not file.lost for file in self._roster)
 
     def problems(self) -> list[str]:
-        return [f"{file.path}: {why}" for file, why in self._failed.items()]
+        return [f"{file.feed.name}: {why}" for file, why in self._failed.items()]
 
     def waiting_for(self) -> str:
-        return next((f"more of {file.path}: {why}" for file, why in self._unsettled.items()), "")
+        return next(
+            (f"more of {file.feed.name}: {why}" for file, why in self._unsettled.items()), ""
+        )
 
     def scan(self) -> None:
         self._roster.scan()
@@ -153,7 +155,7 @@ class Logs:
         if last.feed.layout.json_lines:  # in which a line that is cut short cannot pass for whole
             self._read_block(last, delivery, final=True)
         else:
-            origin = f"{last.path}:{last.feed.cursor.line + 1}"
+            origin = f"{last.feed.name}:{last.feed.cursor.line + 1}"
             reason = "the file's last line has no line end, so it may be cut short"
             delivery.rejects.append(Reject(origin, reason, rest[:REJECT_BYTES]))
 
