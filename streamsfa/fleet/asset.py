@@ -1,5 +1,6 @@
 """One asset: its waveforms and records in, its readings and events out."""
 
+import contextlib
 import math
 from collections.abc import Iterable
 
@@ -10,16 +11,19 @@ from streamsfa.fleet.episodes import Episodes
 from streamsfa.fleet.fields import matches
 from streamsfa.fleet.output import Event, Output
 from streamsfa.fleet.rows import Block, Rows
-from streamsfa.fleet.settings import AssetSettings
+from streamsfa.fleet.settings import DEFAULT_BASELINE, AssetSettings, is_date
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.monitor import Monitor
 from streamsfa_connectors.records import Records, Waveform
+from streamsfa_connectors.times import parse_time
+
+OPEN_ENDED = 2**53  # rows: the baseline of a monitor that is stopped at a date
 
 
 def new_monitor(settings: AssetSettings) -> Monitor:
     """Return a monitor that has seen nothing, or raise a ValueError for unusable settings."""
     return Monitor(
-        baseline=settings.baseline,
+        baseline=OPEN_ENDED if is_date(settings.baseline) else settings.baseline,
         sensitivity=settings.sensitivity,
         idle=settings.idle,
         n_components=settings.n_components,
@@ -38,6 +42,7 @@ class Asset:
         self.episodes = Episodes()
         self.seq = 0  # of the latest reading
         self.time = math.nan
+        self.status = r.LEARNING
         self.earlier = 0  # readings that came from earlier monitors
         self.said: list[str] = []  # the monitor's notes that were passed on
 
@@ -47,8 +52,8 @@ class Asset:
             item = waves.to_records(item, self.settings.vibration, self.streams, output)
         if item.times is None and isinstance(self.settings.baseline, str):
             raise ValueError(
-                f"the baseline is a duration, {self.settings.baseline}, but the rows have no "
-                "times; give it as a count of rows"
+                f"the baseline is {self.settings.baseline}, but the rows have no times; "
+                "give it as a count of rows"
             )
         self._score(self.rows.add(item, output), output)
 
@@ -69,23 +74,52 @@ class Asset:
         self.settings, self.monitor = settings, new_monitor(settings)
         self.rows.choose_again(settings)
         self.episodes = Episodes(count=self.episodes.count)
-        self.earlier, self.said = self.seq, []
+        self.earlier, self.status, self.said = self.seq, r.LEARNING, []
 
     def _score(self, blocks: Iterable[Block], output: Output) -> None:
         for block in blocks:
             if self.settings.include and not self.episodes.learned:  # patterns, as names
-                self.monitor.keep = [n for n in block.channels if matches(n, self.settings.include)]
-            readings = self.monitor.update_many(block.values, block.times, inputs=block.channels)
-            if self.earlier:
-                readings.table[:, r.SEQ] += self.earlier
-            self.seq, self.time = self.seq + readings.rows, float(block.times[-1])
-            output.events += self.episodes.find(self.name, readings)
-            output.readings = _append(output.readings, readings)
+                self.monitor.keep = tuple(
+                    name for name in block.channels if matches(name, self.settings.include)
+                )
+            if self.monitor.baseline == OPEN_ENDED and self.monitor.progress < 1:
+                block = self._learn_until_date(block, output)
+            self._update(block, output)
         notes = [f"{name!r} is left out: {why}" for name, why in self.monitor.ignored.items()]
         notes += self.monitor.notes
         if notes != self.said:
             output.notes += [note for note in notes if note not in self.said]
             self.said = notes
+
+    def _learn_until_date(self, block: Block, output: Output) -> Block:
+        """Learn the rows before the baseline's date, and return the rest."""
+        past = block.times >= parse_time(self.settings.baseline)
+        if not past.any():
+            return block
+        cut = int(past.argmax())
+        self._update(Block(block.channels, block.values[:cut], block.times[:cut]), output)
+        with contextlib.suppress(ValueError):  # too few rows
+            self.monitor.end_baseline()
+        if self.monitor.progress < 1:
+            keep, fallback = self.monitor.keep, {"baseline": DEFAULT_BASELINE}
+            self.monitor = new_monitor(self.settings.model_copy(update=fallback))
+            self.monitor.keep, self.earlier = keep, self.seq
+            output.notes.append(
+                f"too few rows come before {self.settings.baseline}, so the next "
+                f"{DEFAULT_BASELINE} are the baseline"
+            )
+        return Block(block.channels, block.values[cut:], block.times[cut:])
+
+    def _update(self, block: Block, output: Output) -> None:
+        if not len(block.times):
+            return
+        readings = self.monitor.update_many(block.values, block.times, inputs=block.channels)
+        if self.earlier:
+            readings.table[:, r.SEQ] += self.earlier
+        self.seq += readings.rows
+        self.time, self.status = float(block.times[-1]), int(readings.status_code[-1])
+        output.events += self.episodes.find(self.name, readings)
+        output.readings = _append(output.readings, readings)
 
 
 def _append(first: r.Readings | None, then: r.Readings) -> r.Readings:

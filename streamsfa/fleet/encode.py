@@ -66,27 +66,22 @@ def _numbers(array: NDArray[np.float64]) -> list[bytes]:
 
 
 @functools.cache
-def _columns(slow: int) -> NDArray[np.int64]:
-    """Return where the table holds the numbers of `_template`."""
-    slows, statistics = (
-        range(r.FIRST_SLOW, r.FIRST_SLOW + slow),
-        range(r.FIRST_STATISTIC, r.FIRST_INDEX),
-    )
-    return np.array([r.SCORE, r.WEAR, r.WEAR_LIMIT, *slows, *statistics])
+def number_columns(slow: int) -> dict[str, int]:
+    """Return a reading's numeric fields in their order, each with its column in the table."""
+    return {
+        "score": r.SCORE,
+        "wear": r.WEAR,
+        "wear_limit": r.WEAR_LIMIT,
+        **{f"slow_{number + 1}": r.FIRST_SLOW + number for number in range(slow)},
+        **{name: r.FIRST_STATISTIC + number for number, name in enumerate(r.STATISTICS)},
+    }
 
 
 @functools.cache
 def _template(slow: int, backlog: bool) -> bytes:
-    numbers = [
-        "score",
-        "wear",
-        "wear_limit",
-        *(f"slow_{n + 1}" for n in range(slow)),
-        *r.STATISTICS,
-    ]
     return (
         ',"seq":%d,"time":%b,"status":%b,'
-        + "".join(f'"{name}":%b,' for name in numbers)
+        + "".join(f'"{name}":%b,' for name in number_columns(slow))
         + '"adopted":%b,"sensor_faults":%b,"contributors":[%b]'
         + (',"backlog":true}\n' if backlog else "}\n")
     ).encode()
@@ -94,7 +89,7 @@ def _template(slow: int, backlog: bool) -> bytes:
 
 def _lines(line: bytes, readings: r.Readings, rows: slice) -> bytes:
     table = readings.table[rows]
-    columns = _columns(table.shape[1] - r.FIRST_SLOW)
+    columns = list(number_columns(table.shape[1] - r.FIRST_SLOW).values())
     numbers = _numbers(table.take(columns, axis=1))
     fields = zip(
         table[:, r.SEQ].tolist(),
@@ -102,14 +97,16 @@ def _lines(line: bytes, readings: r.Readings, rows: slice) -> bytes:
         _STATUS[readings.status_code[rows]].tolist(),
         *(numbers[index :: len(columns)] for index in range(len(columns))),
         [b"true" if adopted == 1 else b"false" for adopted in table[:, r.ADOPTED].tolist()],
-        _faults(readings.inputs, readings.fault_code[rows]),
-        _contributors(readings.inputs, table, readings.observed[rows]),
+        faults_json(readings, rows),
+        contributors_json(readings, rows),
         strict=True,
     )
     return b"".join([line % row for row in fields])
 
 
-def _faults(inputs: tuple[str, ...], codes: NDArray[np.uint8]) -> list[bytes]:
+def faults_json(readings: r.Readings, rows: slice = slice(None)) -> list[bytes]:
+    """Return each row's `sensor_faults` as a JSON object."""
+    inputs, codes = readings.inputs, readings.fault_code[rows]
     if not np.count_nonzero(codes):
         return [b"{}"] * len(codes)
     flat, width = codes.tobytes(), len(inputs)
@@ -121,9 +118,9 @@ def _faults(inputs: tuple[str, ...], codes: NDArray[np.uint8]) -> list[bytes]:
     return [texts[pattern] for pattern in patterns]
 
 
-def _contributors(
-    inputs: tuple[str, ...], table: NDArray[np.float64], observed: NDArray[np.float64]
-) -> list[bytes]:
+def contributors_json(readings: r.Readings, span: slice = slice(None)) -> list[bytes]:
+    """Return each row's `contributors` as the inside of a JSON array."""
+    inputs, table, observed = readings.inputs, readings.table[span], readings.observed[span]
     texts = [b""] * len(table)
     rows, ranks = np.nonzero(table[:, r.FIRST_INDEX : r.FIRST_SHARE] >= 0)
     if len(rows):

@@ -25,7 +25,9 @@ HOUSEKEEPING = {
         "total$, totals, totalizer, totaliser, counter, cumulative, odometer, total energy, "
         "energy total, energy today, energy yesterday, kwh, operating hours, run hours"
     ),
-    "a message number or an identifier": "seq$, seqno, seq no, sequence$, sequence number, fcnt, f cnt, id$, serial number",
+    "a message number or an identifier": (
+        "seq$, seqno, seq no, sequence$, sequence number, fcnt, f cnt, id$, serial number"
+    ),
 }
 _PATTERNS = {
     what: re.compile(rf"(?<!\S)(?:{names.replace(', ', '|')})(?!\S)")

@@ -1,12 +1,15 @@
 """`Fleet`: a monitor for each asset. The daemon, `analyze` and Spark all run this."""
 
+import math
 from collections.abc import Callable, KeysView
+from typing import Any
 
 from streamsfa.fleet import saved
 from streamsfa.fleet.asset import Asset
 from streamsfa.fleet.output import Output
 from streamsfa.fleet.settings import AssetSettings
 from streamsfa.monitor.monitor import Monitor
+from streamsfa.monitor.readings import STATUSES
 from streamsfa_connectors.records import Records, Reject, Waveform
 
 MAX_ASSETS = 20_000  # in one process; a wrong topic pattern must not use up its memory
@@ -47,7 +50,18 @@ class Fleet:
 
     def ignored(self, asset: str) -> dict[str, str]:
         """Return the fields that are not in an asset's model, each with the reason."""
-        return self._known(asset).rows.left_out | self.monitor(asset).ignored
+        known = self._known(asset)
+        return known.rows.left_out | {str(name): why for name, why in known.monitor.ignored.items()}
+
+    def standing(self, asset: str) -> dict[str, Any]:
+        """Return the `seq`, `time` and `status` of the latest reading, and any open `episode`."""
+        known = self._known(asset)
+        return {
+            "seq": known.seq,
+            "time": None if math.isnan(known.time) else known.time,
+            "status": STATUSES[known.status],
+            "episode": None if known.episodes.alarm_since is None else known.episodes.count,
+        }
 
     def feed(self, item: Records | Waveform) -> Output:
         """Take in the next input. What cannot be used comes back in `rejects`; nothing raises."""

@@ -26,6 +26,7 @@ def dump(asset: Asset) -> bytes:
         "settings": asset.settings.model_dump(mode="json"),
         "seq": asset.seq,
         "time": asset.time,
+        "status": asset.status,
         "earlier": asset.earlier,
         "said": asset.said,
         "channels": rows.channels,
@@ -51,7 +52,8 @@ def restore(name: str, data: bytes, settings: AssetSettings) -> Asset:
 
     asset = Asset(name, settings)
     asset.seq, asset.time, asset.earlier = fields["seq"], fields["time"], fields["earlier"]
-    asset.said, asset.episodes = fields["said"], Episodes.from_fields(fields["episodes"])
+    asset.status, asset.said = fields["status"], fields["said"]
+    asset.episodes = Episodes.from_fields(fields["episodes"])
     asset.rows.channels, asset.rows.left_out = tuple(fields["channels"]), fields["left_out"]
     asset.rows.clock.load(parts["clock"])
     asset.rows.joiner.load(parts["joiner"])

@@ -1,11 +1,14 @@
 """How one asset is monitored: the config's `[monitor]` table. Imports nothing heavy."""
 
+import contextlib
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from streamsfa.monitor.durations import seconds
+from streamsfa_connectors.times import parse_time
 
+DEFAULT_BASELINE = 500  # rows
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -23,7 +26,7 @@ class AssetSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    baseline: int | str = 500
+    baseline: int | str = DEFAULT_BASELINE
     sensitivity: Positive = 1.0
     idle: str | None = None
     n_components: Annotated[int, Field(gt=0)] = 3
@@ -33,10 +36,19 @@ class AssetSettings(BaseModel):
 
     @field_validator("baseline", mode="plain")
     @classmethod
-    def _rows_or_duration(cls, baseline: Any) -> int | str:
+    def _rows_duration_or_date(cls, baseline: Any) -> int | str:
+        if type(baseline) is int:
+            return baseline
         if isinstance(baseline, str):
-            seconds(baseline)
-            return baseline
-        if type(baseline) is int and baseline > 1:
-            return baseline
-        raise ValueError(f'{baseline!r} is neither a count of rows nor a duration such as "7d"')
+            with contextlib.suppress(ValueError):
+                (parse_time if is_date(baseline) else seconds)(baseline)
+                return baseline
+        raise ValueError(
+            f'should be a count of rows, a duration such as "7d" or a date such as "2026-03-01", '
+            f"not {baseline!r}"
+        )
+
+
+def is_date(baseline: int | str) -> bool:
+    """Tell a baseline that ends at a date from one that has a length."""
+    return isinstance(baseline, str) and "-" in baseline
