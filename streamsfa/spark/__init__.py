@@ -1,0 +1,11 @@
+"""The fleet on Apache Spark. Needs the `spark` extra; see docs/spark.md."""
+
+try:
+    import pyspark  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("streamsfa.spark needs: pip install 'streamsfa[spark]'") from error
+
+from streamsfa.spark.fitting import fit
+from streamsfa.spark.monitoring import monitor_fleet, save_state
+
+__all__ = ["fit", "monitor_fleet", "save_state"]
