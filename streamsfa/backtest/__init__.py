@@ -1,0 +1,1 @@
+"""Trying the monitor on recorded files: what `inspect` and `analyze` do."""

@@ -1,0 +1,115 @@
+"""A backtest: recorded files through the daemon's fleet."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamsfa.backtest import inputs
+from streamsfa.backtest.export import Export
+from streamsfa.backtest.losses import Losses, listed
+from streamsfa.backtest.verdict import Verdict
+from streamsfa.fleet.asset import new_monitor
+from streamsfa.fleet.encode import iso_time
+from streamsfa.fleet.fleet import Fleet
+from streamsfa.fleet.output import Output
+from streamsfa.fleet.settings import AssetSettings, is_date
+from streamsfa.report import Report
+from streamsfa.service.journal import Control, Span
+from streamsfa.service.overview import printable
+from streamsfa_connectors.tables.options import TableOptions
+from streamsfa_connectors.times import parse_time, zone
+
+
+def read_baseline(text: str, timezone: str | None) -> int | str:
+    """Return the setting for a baseline as it is typed. A date with no zone is in `timezone`.
+
+    >>> read_baseline("1,000", None), read_baseline("2026-03-01", "Europe/Berlin")
+    (1000, '2026-02-28T23:00:00Z')
+    """
+    with contextlib.suppress(ValueError):
+        return int(text.replace(",", "_"))
+    with contextlib.suppress(ValueError):
+        if is_date(text):
+            return iso_time(parse_time(text, zone(timezone))) or text
+    return text
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What to read, how to monitor it, and what to write."""
+
+    files: Sequence[Path]
+    options: TableOptions
+    settings: AssetSettings
+    asset: str | None = None
+    out: Path | None = None
+    report: Path | None = None
+    save_state: Path | None = None
+
+    def run(self, show_progress: Callable[[float], object]) -> str:
+        """Write the outputs, and return the verdict."""
+        self._check()
+        export = Export(self.out) if self.out else None
+        report = Report(listed([file.name for file in self.files])) if self.report else None
+        arranged = inputs.arrange(self.files, self.options, self.asset)
+        handover = None
+        if self.save_state:
+            from streamsfa.backtest.handover import Handover  # brings the daemon's modules
+
+            handover = Handover(self.save_state, arranged, self.options)
+
+        fleet, losses = Fleet(lambda asset: self.settings), Losses()
+        verdict = Verdict(zone(self.options.timezone))
+        takers = [taker.add for taker in (losses, verdict, export, report) if taker is not None]
+        with contextlib.closing(export) if export else contextlib.nullcontext():
+            for output in self._score(arranged, fleet, losses, show_progress):
+                for take in takers:
+                    take(output)
+        if not verdict:
+            raise ValueError("\n".join(map(printable, ["no row could be used", *losses.lines()])))
+
+        lines = [*verdict.lines(fleet), *losses.lines()]
+        if report and self.report:
+            report.write(self.report, fleet)
+        lines += [f"Wrote {path}" for path in (self.out, self.report) if path and str(path) != "-"]
+        if handover:
+            config = handover.write(fleet, self.settings)
+            lines += [f"To carry on from here: streamsfa run {handover.config}", ""]
+            lines += config.split("\n")
+        return "\n".join(map(printable, lines)).strip()
+
+    def _check(self) -> None:
+        """Find what would fail only after a long run, or overwrite its input."""
+        new_monitor(self.settings)
+        taken = {file.resolve() for file in self.files}
+        for path in self.out, self.report:
+            if path is None or str(path) == "-":
+                continue
+            if path.resolve() in taken:
+                raise ValueError(f"{path} is already an input or an output: choose another name")
+            if not path.parent.is_dir():
+                raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+            taken.add(path.resolve())
+
+    def _score(
+        self,
+        arranged: list[inputs.Input],
+        fleet: Fleet,
+        losses: Losses,
+        show_progress: Callable[[float], object],
+    ) -> Iterator[Output]:
+        def scored(span: Span) -> Iterator[Output]:
+            items = (item for item, _, _ in span.batches() if not isinstance(item, Control))
+            return map(fleet.feed, items)
+
+        span = Span()  # gathers interleaved assets into fewer, longer batches
+        for delivery, progress in inputs.deliveries(arranged, self.options):
+            losses.add(delivery)
+            span.add(0, 0.0, delivery.records)
+            if span.full:
+                yield from scored(span)
+                span = Span()
+            show_progress(progress)
+        yield from scored(span)
+        yield from map(fleet.flush, fleet.pending())

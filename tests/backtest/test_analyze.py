@@ -1,0 +1,188 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamsfa import Monitor
+from tests.backtest.logs import CHANNELS, pump, read_lines, read_table, stamped, write, write_wav
+
+DEADLINE = 60
+
+
+def test_the_verdict_tells_the_alarm_and_its_sensor_and_the_readings_are_the_monitors(run):
+    verdict = run("analyze", write("pump.csv", stamped(pump())), "--out", "out.jsonl").stdout
+    expected = Monitor().update_many(pump(), inputs=CHANNELS)
+    first = expected.seq[expected["alarm"]][0]
+    assert "pump: 900 rows, from 2026-03-01 00:00:00 to 2026-03-01 14:59:00 UTC" in verdict
+    [alarm] = (line for line in verdict.splitlines() if "Alarm 1" in line)
+    assert f"(row {first})" in alarm
+    assert ": flow " in alarm
+    scores = np.array([reading["score"] for reading in read_lines("out.jsonl")], float)
+    np.testing.assert_array_equal(scores, expected.score)
+
+
+def test_the_verdict_tells_when_drift_began(run):
+    values = np.random.default_rng(0).normal(size=(6000, 3))
+    values[1000:, 2] += np.linspace(0, 12, 5000)
+    verdict = run("analyze", write("pump.csv", stamped(values)), "--out", "out.jsonl").stdout
+    first = next(r for r in read_lines("out.jsonl") if r["status"] == "drifting")
+    assert f"Drift began at {first['time'][:19].replace('T', ' ')}" in verdict
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        (["--baseline", "200"], 200),
+        (["--baseline", "5h"], 300),
+        (["--baseline", "2026-03-01 06:00"], 360),
+        (["--baseline", "2026-03-01 06:00", "--timezone", "Asia/Tokyo"], 360),
+    ],
+)
+def test_the_baseline_is_rows_a_duration_or_a_date(run, options, rows):
+    run("analyze", write("pump.csv", stamped(pump())), *options, "--out", "out.csv")
+    assert [row["status"] for row in read_table("out.csv")].count("learning") == rows
+
+
+def test_csv_holds_what_json_lines_hold(run):
+    values = pump()
+    values[600:605, 1], values[602, 2] = np.nan, np.nan
+    write("pump.csv", stamped(values))
+    run("analyze", "pump.csv", "--out", "out.csv")
+    piped = run("analyze", "pump.csv", "--out", "-").stdout.splitlines()
+    for row, reading in zip(read_table("out.csv"), map(json.loads, piped), strict=True):
+        faults = reading.pop("sensor_faults").items()
+        reading["sensor_faults"] = ", ".join(f"{name} {kind}" for name, kind in faults)
+        for rank, contributor in enumerate(reading.pop("contributors"), 1):
+            reading |= {f"{key}_{rank}": value for key, value in contributor.items()}
+        for key, cell in row.items():
+            value = reading.get(key)
+            assert (cell if isinstance(value, str) else json.loads(cell or "null")) == value
+
+
+def test_users_text_stays_text_in_a_spreadsheet_and_on_a_terminal(run):
+    rows = [[time, "=cmd|x;@y\x1b[2J", *row] for time, *row in stamped(pump())]
+    write("log.csv", rows, ("time", "unit", "+flow", "head", "temp"))
+    verdict = run("analyze", "log.csv", "--asset", "unit", "--out", "out.csv", color=True).stdout
+    alarm = next(row for row in read_table("out.csv") if row["alarm"] == "true")
+    assert (alarm["asset"], alarm["sensor_1"]) == ("'=cmd|x;'@y\x1b[2J", "'+flow")
+    assert "\x1b" not in verdict
+
+
+@pytest.mark.parametrize("columns", [("unit", "time", "temp"), ("2", "1", "5")])
+def test_interleaved_assets_are_each_monitored_alone(run, columns):
+    logs = [stamped(pump(seed=seed)) for seed in range(12)]
+    rows = [[log[i][0], f"p{n}", *log[i][1:]] for i in range(900) for n, log in enumerate(logs)]
+    write("plant.csv", rows, ("time", "unit", *CHANNELS))
+    options = np.column_stack([["--asset", "--time", "--exclude"], columns]).ravel()
+    verdict = run("analyze", "plant.csv", *options, "--out", "all.jsonl").stdout
+    run("analyze", write("p7.csv", logs[7]), "--exclude", "temp", "--out", "one.jsonl")
+    assert [r for r in read_lines("all.jsonl") if r["asset"] == "p7"] == read_lines("one.jsonl")
+    assert verdict.startswith("12 assets; 12 had alarms.")
+    assert "Not told here" in verdict
+
+
+def test_files_of_one_asset_are_read_in_time_order_and_their_overlap_once(run):
+    rows = stamped(pump())
+    run("analyze", write("pump.csv", rows), "--out", "whole.jsonl")
+    parts = write("a.csv", rows[400:]), write("b.csv", rows[:500])
+    verdict = run("analyze", *parts, "--name", "pump", "--out", "parts.jsonl").stdout
+    assert read_lines("parts.jsonl") == read_lines("whole.jsonl")
+    assert "100 repeated" in verdict
+
+
+def test_namesakes_in_two_folders_are_two_assets(run):
+    files = [write(f"{folder}/pump.csv", stamped(pump(20))) for folder in ("north", "south")]
+    verdict = run("analyze", *files).stdout
+    assert "north/pump: 20 rows" in verdict
+    assert "south/pump: 20 rows" in verdict
+    assert "ends within the baseline" in verdict
+
+
+def test_long_format_gives_the_readings_of_wide(run):
+    rows = stamped(pump())
+    run("analyze", write("wide/pump.csv", rows), "--out", "wide.jsonl")
+    long = [[time, *cell] for time, *row in rows for cell in zip(CHANNELS, row, strict=True)]
+    run("analyze", write("pump.csv", long, ("time", "tag", "value")), "--out", "long.jsonl")
+    assert read_lines("long.jsonl") == read_lines("wide.jsonl")
+
+
+def test_a_single_sensor_on_standard_input_is_embedded(run):
+    steps = np.where(np.arange(1000) < 800, 0.2, 0.6)  # the same values, at another pace
+    values = np.sin(steps.cumsum()) + np.random.default_rng(0).normal(0, 0.02, 1000)
+    text = "level\n" + "\n".join(f"{value:.4f}" for value in values)
+    assert "Alarm 1 from row 8" in run("analyze", "-", input=text).stdout
+
+
+@pytest.mark.parametrize("kind", ["recording", "folder"])
+def test_a_new_tone_in_a_waveform_raises_an_alarm(run, kind):
+    snapshots = np.random.default_rng(0).normal(size=(200, 1024))
+    snapshots[170:] += 3 * np.sin(np.arange(1024))
+    Path("folder").mkdir()
+    write_wav("recording", snapshots.ravel())
+    for number, snapshot in enumerate(snapshots):
+        write_wav(f"folder/{number}.wav", snapshot)
+    verdict = run("analyze", kind, "--baseline", 150, "--window", 1024).stdout
+    [alarm] = (line for line in verdict.splitlines() if "Alarm 1" in line)
+    assert f"{kind}: 200 rows" in verdict
+    assert "row 17" in alarm
+
+
+def test_a_report_is_written(run):
+    run("analyze", write("pump.csv", stamped(pump())), "--report", "report.html")
+    assert '"alarms":1' in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--out", "pump.csv"], "already an input"),
+        (["--out", "out.xls"], ".csv or .jsonl"),
+        (["--report", "no/report.html"], "no folder"),
+        (["--baseline", "soon"], "--baseline"),
+        (["--baseline", "3"], "or more rows"),
+        (["--sensitivity", "0"], "--sensitivity"),
+        (["--timezone", "Mars"], "--timezone"),
+        (["--baseline", "1d", "--out", "kept.csv"], "no times"),
+    ],
+)
+def test_a_mistake_is_named_and_overwrites_nothing(run, options, message):
+    files = [write(name, pump(20).tolist(), CHANNELS) for name in ("pump.csv", "kept.csv")]
+    code = 2 if message.startswith("--") else 1
+    assert message in run("analyze", "pump.csv", *options, code=code).stderr
+    assert [len(read_table(file)) for file in files] == [20, 20]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_the_daemon_carries_on_from_a_saved_state(run, timed):
+    rows, header = (stamped(pump()), ("time", *CHANNELS)) if timed else (pump().tolist(), CHANNELS)
+    options = "--baseline", "2026-03-01 06:00" if timed else 300, "--exclude", "temp"
+    run("analyze", write("whole/pump[1].csv", rows, header), *options, "--out", "whole.jsonl")
+    write("pump[1].csv", rows[:600], header)
+    printed = run("analyze", "pump[1].csv", *options, "--save-state", "edge").stdout
+    config = Path("edge/streamsfa.toml")
+    assert config.read_text() in printed
+    assert "exists already" in run("analyze", "pump[1].csv", "--save-state", "edge", code=1).stderr
+
+    write("pump[1].csv", rows[600:], mode="a")
+    config.write_text(config.read_text().partition("[web]")[0])
+    out, deadline = Path("edge/readings.jsonl"), time.monotonic() + DEADLINE
+    with subprocess.Popen([sys.executable, "-m", "streamsfa", "run", config]) as daemon:
+        try:
+            while not out.exists() or out.read_text().count("\n") < 300:
+                assert daemon.poll() is None
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+        finally:
+            daemon.terminate()
+    assert read_lines(out) == read_lines("whole.jsonl")[600:]
+
+
+def test_public_files_go_in_as_they_are(run, public_data):
+    assert "Alarm 1" in run("analyze", public_data / "skab/valve1/1.csv", "--baseline", 400).stdout
+    assert "Alarm 1" in run("analyze", public_data / "tep/d01_te.dat", "--baseline", 150).stdout
+    engines = public_data / "cmapss/train_FD002.txt"
+    assert "260 assets" in run("analyze", engines, "--asset", 1, "--baseline", 60).stdout
