@@ -45,6 +45,7 @@ SAME = {
     "thousands spaces": EUROPEAN.replace("1200", "1\u202f200"),
     "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
     "typographic minus": CLEAN.replace("-0.", "−0."),
+    "aligned signs": CLEAN.replace("21.5", "+ 21.5").replace("-0.", "-  0."),
     "exponents": CLEAN.replace("21.5", "+2.15E+01").replace("980.5", "9.805D2"),
     "units in cells": CLEAN.replace("5,", "5 °C,").replace("22,", "22 °C,"),
     "utf-8 with a mark": CLEAN.encode("utf-8-sig"),
@@ -187,6 +188,15 @@ def test_a_spoilt_number_costs_only_its_own_cell(table):
 def test_rows_may_stop_at_their_last_value_if_many_do(table):
     found = table("time,a,b\n" + "".join(f"{T + n},1{',2' * (n % 2)}\n" for n in range(10)))
     assert found.values == [{"a": 1}, {"a": 1, "b": 2}] * 5
+
+
+def test_a_cell_that_only_the_first_row_has_is_not_asked_of_the_rest(table):
+    found = table(f"time,a,serial\n{T},1,77\n" + "".join(f"{T + n},1\n" for n in range(1, 20)))
+    assert (len(found.rows), found.rejects) == (20, [])
+
+
+def test_a_last_column_with_no_name_and_no_value_yet_spoils_no_row(table):
+    assert table(f"{T},1,NAN\n{T + 1},2,NAN\n").column("column_2") == [1, 2]
 
 
 def test_a_second_table_is_not_mixed_in(table):

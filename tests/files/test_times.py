@@ -23,6 +23,7 @@ def column(times, name="time"):
         ("2024-03-14 18:05:09+01:00", 0),
         ("2024-03-14T12:05:09.123456789-0500", 0.123456),
         ("2024-03-14 17:05:09 UTC", 0),
+        ("2024-03-14 18:05:09 +0100 CET", 0),
         ("2024-03-14 17:05:09,5", 0.5),
         ("2024/3/14 17:05", -9),
         ("14.03.2024 17:05:09", 0),
@@ -78,6 +79,9 @@ def test_spellings_may_be_mixed(table):
         ("#YY,MM,DD,hh,mm,ss", "24,03,14,17,05,09"),
         ("year,doy,hour,min,sec", "2024,74,17,5,9"),
         ("Time,Date", "5:05:09 PM,3/14/2024"),
+        ("Date,Time", "14/03/2024,17.05.09"),
+        ("Date,Time", "20240314,170509"),
+        ("Date,Time", "3/14/2024,5:05:09 p"),
         ("Date,Time,ms", "2024-03-14,17:05:09,0"),
         ('"Date Time, GMT+02:00"', "2024-03-14 19:05:09"),
         ("installed,time", "2020-01-01 08:00:00,2024-03-14 17:05:09"),
@@ -92,6 +96,7 @@ def test_the_time_may_be_spread_over_columns(table, header, row):
     [
         ("Time (s)", [0, 0.5], [0, 0.5]),
         ("t", [1, 2], [1, 2]),
+        ("time", [-2, -1.5, 0], [-2, -1.5, 0]),
         ("millis", [500, 1500], [0.5, 1.5]),
         ("Elapsed [min]", [1, 2], [60, 120]),
         ("time", ["25:00:00", "25:00:01.5"], [90_000, 90_001.5]),
@@ -105,6 +110,16 @@ def test_the_time_may_be_spread_over_columns(table, header, row):
 )
 def test_elapsed_time_is_read_in_its_unit_and_never_starts_again(table, name, texts, seconds):
     assert table(column(texts, name)).times == seconds
+
+
+def test_the_time_of_a_daily_maximum_is_not_the_rows_time(table):
+    assert table("date,high,at\n2024-03-14,1.5,17:05\n").times == [utc("2024-03-14")]
+
+
+def test_a_date_alone_is_not_used_where_there_is_more(table):
+    assert table("date,timestamp,a\n2024-03-14,1710435909,1\n").times == [MOMENT]
+    with pytest.raises(ValueError, match="column 'time', which holds 'noon'"):
+        table("date,time,a\n2024-03-14,noon,1\n")
 
 
 def test_epoch_times_need_no_header(table):

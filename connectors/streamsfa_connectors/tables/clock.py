@@ -24,6 +24,7 @@ class Clock(BaseModel):
     parts: dict[str, float] = {}  # column -> ticks a second
     ticks: float | None = None  # a second, where a number's name gives its unit
     elapsed: bool = False  # a number counts from the start of a run, not from 1970
+    digits: int = 0  # of a time of day that has no colons, such as 170509
     order: DateOrder | None = None
     offset: float | None = None  # from UTC, where the column's name gives it
 
@@ -39,6 +40,10 @@ class Clock(BaseModel):
         if len(self.columns) == 1:
             return cells[self.columns[0]]
         date, time = (cells[name].str.strip_chars() for name in self.columns)
+        if self.digits:
+            time = time.str.replace_all(r"[.-]", "").str.zfill(self.digits)
+            time = time.str.replace_all(r"(\d\d)", ":${1}").str.slice(1)
+        time = time.str.replace(r"(?i)([ap])$", "${1}m")
         return date.str.replace(r"[ T]00:00(:00(\.0+)?)?$", "") + " " + time
 
     def read(

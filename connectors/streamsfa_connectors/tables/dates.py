@@ -24,12 +24,12 @@ for _names, _short, _long in (_MONTHS, "%b", "%B"), (_WEEKDAYS, "%a", "%A"):
 _ZONE = r"(?P<zone> ?(?:(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|Z|UTC|GMT))"
 _CLOCK = re.compile(
     r"(?<!\d)\d\d?:\d\d?(?P<second>:\d\d?(?P<fraction>[.,:]\d+)?)?(?P<half> ?[AaPp][Mm])?"
-    rf"(?:{_ZONE}|(?P<name> [A-Z]{{2,4}}T\b))?"
+    rf"(?:{_ZONE}(?!\w))?(?P<name> [A-Z]{{2,4}}T\b)?"
 )
 _COMPACT = re.compile(rf"(?:19|20)\d{{6}}(?:(?P<gap>[T_ -]?)\d{{4}}(?P<second>\d\d)?{_ZONE}?)?")
 _OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?$")
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
-_DURATION = r"^(\d+):([0-5]?\d)(?::([0-5]?\d))?(?:[.,:](\d+))? ?([AaPp][Mm])?$"
+_DURATION = r"^(\d+):([0-5]?\d)(?::([0-5]?\d))?(?:[.,:](\d+))? ?([AaPp])?[Mm]?$"
 
 
 class Spelling(NamedTuple):
@@ -72,7 +72,7 @@ def _clock_format(clock: re.Match[str]) -> str:
         format += f"%.{digits}f" if digits in (3, 6, 9) else "%.f"  # fixed widths parse faster
     if clock["half"]:
         format += f"{clock['half'][:-2]}%p"
-    return format + (clock["zone"] or clock["name"] or "")
+    return format + (clock["zone"] or "") + (clock["name"] or "")
 
 
 def _date_format(text: str, order: DateOrder | None) -> str:
@@ -81,6 +81,8 @@ def _date_format(text: str, order: DateOrder | None) -> str:
     words = [_WORDS.get(token.lower()) for token in tokens if not token.isdigit()]
     if None in words or re.search(r"[^\w\0 ,./:-]", text):
         return ""
+    if len(digits) == 1 and _COMPACT.fullmatch(digits[0]) and "\0" in text:
+        return text.replace(digits[0], "%Y%m%d")
     year_first = bool(digits) and len(digits[0]) == 4
     roles: str
     if "%b" in words or "%B" in words:
@@ -110,6 +112,12 @@ def is_date(text: str) -> bool:
     return spelling(text, "dmy") is not None
 
 
+def has_time_of_day(text: str) -> bool:
+    """Whether a date states a time, other than the midnight that spreadsheets add."""
+    found = spelling(text, "dmy")
+    return found is not None and "%M" in found.format and not re.search(r"00:00:00(\.0+)?$", text)
+
+
 def is_duration(text: str) -> bool:
     """Whether this is a time of day with no date, or an elapsed time."""
     return re.match(_DURATION, text) is not None
@@ -120,7 +128,7 @@ def durations(texts: pl.Series) -> NDArray[np.float64]:
     parts = texts.str.strip_chars().str.extract_groups(_DURATION).struct.unnest()
     first, second, third = (parts[name].cast(pl.Float64).to_numpy() for name in "123")
     fraction = ("0." + parts["4"]).cast(pl.Float64).to_numpy()
-    afternoon = (parts["5"].str.to_lowercase() == "pm").cast(pl.Float64).to_numpy()
+    afternoon = (parts["5"].str.to_lowercase() == "p").cast(pl.Float64).to_numpy()
     first = np.where(np.isnan(afternoon), first, first % 12 + 12 * afternoon)
     whole = first * HOUR + second * MINUTE + np.nan_to_num(third)
     whole[np.isnan(third) & ~np.isnan(fraction)] /= MINUTE

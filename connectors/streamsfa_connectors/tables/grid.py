@@ -100,7 +100,7 @@ def find_grid(block: bytes, decimal: str | None, patient: bool) -> Grid:
     ]
     first = _find_typical_row(lines, patient)
     main = lines[first].shape
-    used = max(len(line.kinds.rstrip()) for line in lines if line.shape == main)
+    used = max(i for line in lines if line.shape == main for i, c in enumerate(line.cells, 1) if c)
     start, at, header = _find_header(lines, first, used, separator)
     written = None if at is None else lines[at].cells
     above = [line.cells for line in lines[:start]]
@@ -112,7 +112,7 @@ def find_grid(block: bytes, decimal: str | None, patient: bool) -> Grid:
             break
     ragged = sum(len(row) < used for row in rows) > max(1, len(rows) // 10)
     grid = Grid(separator, None, [], above, rows, main.width, ragged)
-    return grid.renamed(written, column_names(header, used))
+    return grid.renamed(written, column_names(header, used if header else main.width))
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
@@ -121,12 +121,12 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     costs = {}
     for separator, handicap in _HANDICAPS.items():
         if separator is None or any(separator in line.strip(" ") for line in lines):
-            digits = Counter[bool]()
-            for row in split(lines, separator or "\n").to_list():
-                for cell in row:
-                    digits[kind(cell) == TEXT] += sum(map(str.isdigit, cell))
-            clash = separator == decimal == ","
-            costs[separator] = digits[True] / max(1, digits.total()) + handicap + 0.2 * clash
+            cells = [cell for row in split(lines, separator or "\n").to_list() for cell in row]
+            words = [cell for cell in cells if kind(cell) == TEXT]
+            lost, total = (len(re.findall(r"\d", "".join(some))) for some in (words, cells))
+            taken = separator == decimal == ","
+            beside = separator == SPACES and len(re.findall("[,;|]", "".join(words))) >= len(lines)
+            costs[separator] = lost / max(1, total) + handicap + _HANDICAPS[SPACES] * taken + beside
     return min(costs, key=costs.__getitem__) or "\t"
 
 

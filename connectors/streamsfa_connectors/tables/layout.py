@@ -48,7 +48,8 @@ class Layout(BaseModel):
 
     def cells_needed(self) -> int:
         needed = self.keys if self.ragged else self.keys | set(self.channels) - set(self.blank)
-        return max((i for i, name in enumerate(self.names, 1) if name in needed), default=0)
+        last = max((i for i, name in enumerate(self.names, 1) if name in needed), default=0)
+        return min(last, self.width)
 
 
 def fingerprint(cells: list[str]) -> int:

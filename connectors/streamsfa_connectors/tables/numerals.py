@@ -54,6 +54,8 @@ def _normal(cell: str) -> str:
     text = cell.strip().lower()
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    if text.startswith(("+ ", "- ")):  # aligned to a fixed width
+        return text[0] + text[1:].lstrip()
     if negative := _NEGATIVE.fullmatch(text):
         return f"-{negative[1] or negative[2]}"
     return text

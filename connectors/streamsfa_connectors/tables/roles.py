@@ -26,13 +26,15 @@ MAX_KNOWN_LINES = 64  # of a preamble, remembered so that a repeat of it is not 
 MAX_FAULT_WORDS = 3  # different ones, in a column that is a sensor's although mostly words
 
 _INDEX = re.compile(r"unnamed: 0|#|index|idx|row|no\.?|nr\.?", re.I)
-_VALUE = re.compile(r"(?:.*[\W_])?(?:value|val|state|reading|wert|result)(?: ?[(\[].*)?", re.I)
+_VALUE = re.compile(
+    r"(?:.*[\W_]|var|tag)?(?:value|val|state|reading|wert|result)(?: ?[(\[].*)?", re.I
+)
 _TAG = re.compile(
-    r"_?(?:tag|entity|sensor|channel|variable|metric|parameter|signal|point|field|key|topic|item"
+    r"_?(?:tag|entity|sensor|channel|variable|var|metric|parameter|signal|point|field|key|topic|item"
     r"|series|quantity|measurement|name)(?:[\W_]?(?:name|id|path))?",
     re.I,
 )
-_NO_TAG = re.compile(r"units?|uom|quality|status|flags?|comments?|notes?|einheit", re.I)
+_NO_TAG = re.compile(r"units?|uom|quality|validity|status|flags?|comments?|notes?|einheit", re.I)
 
 
 class _Sample:
@@ -203,6 +205,7 @@ def _find_long(
     named = [name for name in free if _TAG.fullmatch(name) and any(columns[name])]
     numeric = [n for n in free if holds[n] == NUMBER and any(columns[n]) and n not in named]
     numeric = [n for n in numeric if not _NO_TAG.fullmatch(n) and not _INDEX.fullmatch(n)]
+    numeric = [name for name in numeric if not is_named_time(name, sample.values.get(name))]
     worded = [n for n in free if holds[n] == TEXT and not _NO_TAG.fullmatch(n)]
     valued = [name for name in free if _VALUE.fullmatch(name)]
     valued = [name for name in valued if name in numeric] or valued

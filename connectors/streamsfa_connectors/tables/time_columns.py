@@ -38,6 +38,7 @@ _FILLER = {
     "in",
     "of",
 } | {*("log", "sample", "event", "yyyy", "yy", "mm", "dd", "ss", "excel", "serial")}
+_NAMED_ZONE = re.compile(r"(?:UTC|GMT) ?([+-]\d\d?(?::?\d\d)?)?")
 _HINTS = {"t", "seconds", "secs", "sec", "millis", "micros", "ms"}  # a time, if it only rises
 _CALENDAR = {"year": "y", "yyyy": "y", "yy": "y", "yr": "y", "month": "m", "mo": "m", "mon": "m"}
 _CALENDAR |= {"day": "d", "dd": "d", "dy": "d", "doy": "j"}
@@ -82,19 +83,34 @@ def find_clock(
     timed = [n for n in full if n not in dated and _mostly(texts[n], dates.is_duration)]
     if chosen is not None and chosen not in dated + timed:
         return _number_clock(chosen, values[chosen]) if chosen in values else None
-    dated.sort(key=lambda n: (n != chosen, len(set(texts[n])) == 1, ":" not in texts[n][0]))
     parts = _find_parts(values)
     if dated:
-        name = dated[0]
-        timeless = all(re.search(r"^[^:]*$|00:00:00(\.0+)?$", text) for text in texts[name])
-        if timeless and timed:
-            clock = Clock(kind="date", columns=(name, timed[0]))
+        # The user's choice; else not 17.05.09, which is rather a time; else the finest.
+        date = min(
+            dated,
+            key=lambda n: (
+                n != chosen,
+                _clock_digits(texts[n]) > 0,
+                not is_time_name(n),
+                len(set(texts[n])) == 1,
+                ":" not in texts[n][0],
+            ),
+        )
+        clock = Clock(kind="date", columns=(date,))
+        if not any(map(dates.has_time_of_day, texts[date])):
+            beside = list(texts)[list(texts).index(date) + 1 :][:1]
+            others = [n for n in full if n != date and is_time_name(n) and "dat" not in n.lower()]
+            other = next(
+                iter([n for n in timed if n in [chosen, *others, *beside]] or others), None
+            )
+            if other is None or parts:
+                clock.parts = parts
+            elif other in timed or _clock_digits(texts[other]):
+                clock.columns, clock.digits = (date, other), _clock_digits(texts[other])
+            elif date != chosen and other not in dated:  # the date alone would hide the time
+                return _number_clock(other, values[other]) if other in values else None
         elif chosen in timed:
             clock = Clock(kind="duration", columns=(timed[0],))
-        else:
-            clock = Clock(kind="date", columns=(name,), parts=parts if timeless else {})
-        if zone := re.search(r"(?:UTC|GMT) ?([+-]\d\d?(?::?\d\d)?)?", " ".join(clock.columns)):
-            clock.offset = dates.utc_offset(zone[0])
     elif calendar := _find_calendar(values):
         clock = Clock(kind="calendar", columns=calendar, parts=parts)
     elif timed:
@@ -104,9 +120,21 @@ def find_clock(
     else:
         found = (n for n in full if n in values and _is_time(n, values[n], n in unnamed))
         return next((_number_clock(name, values[name]) for name in found), None)
+    if dated and (zone := _NAMED_ZONE.search(" ".join(clock.columns))):
+        clock.offset = dates.utc_offset(zone[0])
     if not clock.parts and not re.search(r":\d\d[.,]\d", texts[clock.columns[-1]][0]):
         clock.parts = _find_fraction(values)
     return clock
+
+
+def _clock_digits(cells: list[str]) -> int:
+    """Return 4 or 6 if the cells are times of day as 1705, 170509 or 17.05.09, and else 0."""
+    bare = [re.sub(r"(?<=\d\d)[.-](?=\d\d)", "", cell) for cell in cells]
+    if (longest := max(map(len, bare))) < 4:  # as likely to be a count of seconds
+        return 0
+    digits = 6 if longest > 4 else 4
+    fit = all(re.fullmatch(r"([01]\d|2[0-4])([0-5]\d){1,2}", cell.zfill(digits)) for cell in bare)
+    return digits if fit else 0
 
 
 def _mostly(cells: list[str], test: Callable[[str], bool]) -> bool:

@@ -36,7 +36,7 @@ class Timeline(BaseModel):
                 np.round((before - seconds) / DAY) * (np.maximum(before, seconds) <= DAY)
             )
         else:
-            added = np.where(seconds < before / 2, before + RESTART, 0)
+            added = np.where((seconds >= 0) & (seconds < before / 2), before + RESTART, 0)
         carried = self.carried + np.cumsum(added)
         self.carried = float(carried[-1])
         return seconds + carried
