@@ -1,6 +1,5 @@
 """Leaving a backtest's state, and a config, for the daemon to carry on from."""
 
-import glob
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -33,7 +32,7 @@ class Handover:
             raise ValueError("--save-state needs files for the daemon to follow, and not a pipe")
         sources = [
             FileSettings(
-                path=glob.escape(str(item.path.absolute())),
+                path=str(item.path.absolute()),
                 asset=item.asset,
                 waveform=item.path.is_dir(),
                 **options.model_dump(),

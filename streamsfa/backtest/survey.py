@@ -60,7 +60,7 @@ class _Asset:
                 columns[name].append(column)
         return {
             name: bool(counters(np.concatenate(parts)[:, None])[0])
-            and not matches(name, self.joiner.settings.include)
+            and not matches(name, self.joiner.settings.keep)
             for name, parts in columns.items()
         }
 

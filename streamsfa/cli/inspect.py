@@ -13,7 +13,7 @@ _READING_OPTIONS: dict[tuple[str, ...], dict[str, Any]] = {
     ("--time",): _COLUMN | {"help": "The time column. A COLUMN is a name, or a position from 1."},
     ("--asset", "asset_column"): _COLUMN | {"help": "The column that names each row's asset."},
     ("--exclude",): _COLUMN | {"multiple": True, "help": "Leave a column out. Can be repeated."},
-    ("--include",): {
+    ("--keep",): {
         "metavar": "NAME",
         "multiple": True,
         "help": "Keep a column that looks like a counter or housekeeping. Can be repeated.",
@@ -25,7 +25,7 @@ _READING_OPTIONS: dict[tuple[str, ...], dict[str, Any]] = {
 
 
 def reading_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add `include`, and an option for each field of `TableOptions`."""
+    """Add `keep`, and an option for each field of `TableOptions`."""
     for names, details in reversed(_READING_OPTIONS.items()):
         function = click.option(*names, **details)(function)
     return function
@@ -71,9 +71,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], object]]:
     help="How long to listen to each MQTT source of a config. Default: 10.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(
-    file: Path, include: tuple[str, ...], listen: float, as_json: bool, **table: Any
-) -> None:
+def command(file: Path, keep: tuple[str, ...], listen: float, as_json: bool, **table: Any) -> None:
     """Show how FILE is understood: rows, times, channels, and what is left out.
 
     FILE is what `analyze` takes, or a daemon's config (.toml), whose sources are then read.
@@ -83,12 +81,12 @@ def command(
     from streamsfa_connectors.tables.options import TableOptions
 
     if file.suffix == ".toml":
-        if include or any(table.values()):
+        if keep or any(table.values()):
             raise click.UsageError("a config says how its sources are read: set that there")
         click.echo(inspect_config(file, listen, as_json))
         return
     with option_errors():
-        options, settings = TableOptions(**table), AssetSettings(include=include)
+        options, settings = TableOptions(**table), AssetSettings(keep=keep)
     with progress_bar("Reading") as show_progress:
         text = inspect_file(file, options, settings, as_json, show_progress)
     click.echo(text)

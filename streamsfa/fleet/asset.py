@@ -78,9 +78,9 @@ class Asset:
 
     def _score(self, blocks: Iterable[Block], output: Output) -> None:
         for block in blocks:
-            if self.settings.include and not self.episodes.learned:  # patterns, as names
+            if self.settings.keep and not self.episodes.learned:  # patterns, as names
                 self.monitor.keep = tuple(
-                    name for name in block.channels if matches(name, self.settings.include)
+                    name for name in block.channels if matches(name, self.settings.keep)
                 )
             if self.monitor.baseline == OPEN_ENDED and self.monitor.progress < 1:
                 block = self._learn_until_date(block, output)

@@ -51,7 +51,7 @@ def why_left_out(field: str, settings: AssetSettings) -> str | None:
     """
     if matches(field, settings.exclude):
         return "excluded"
-    if matches(field, settings.include):
+    if matches(field, settings.keep):
         return None
     words = " ".join(_WORD.findall(_UNIT.sub("", field))).lower()
     for what, pattern in _PATTERNS.items():

@@ -118,7 +118,7 @@ class Rows:
         for name, why in reasons.items():
             if why and len(self.left_out) < MAX_CHANNELS:
                 self.left_out[name] = why
-                way_back = "" if why == "excluded" else "; name it under include to keep it"
+                way_back = "" if why == "excluded" else "; to use it, name it under keep"
                 output.notes.append(f"{name!r} is left out: {why}{way_back}")
         self._arrange([*self.channels, *added])
 

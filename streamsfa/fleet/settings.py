@@ -30,7 +30,7 @@ class AssetSettings(BaseModel):
     sensitivity: Positive = 1.0
     idle: str | None = None
     n_components: Annotated[int, Field(gt=0)] = 3
-    include: tuple[str, ...] = ()  # kept although they look like counters or housekeeping
+    keep: tuple[str, ...] = ()  # kept although they look like counters or housekeeping
     exclude: tuple[str, ...] = ()
     vibration: VibrationSettings = VibrationSettings()
 

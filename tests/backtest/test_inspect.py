@@ -3,8 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paho.mqtt.publish import single
 
 from tests.backtest.logs import CHANNELS, pump, stamped, write, write_wav
+from tests.mqtt.broker import HOST, Mosquitto
 
 
 def busy_log(path="pump.csv"):
@@ -27,8 +29,8 @@ def test_json_has_rows_times_channels_and_what_is_ignored(run):
     assert found["dropped"] == {"repeated": 1}
 
 
-def test_text_says_the_same_and_include_keeps_a_counter(run):
-    text = run("inspect", busy_log(), "--include", "pulses").stdout
+def test_text_says_the_same_and_keep_keeps_a_counter(run):
+    text = run("inspect", busy_log(), "--keep", "pulses").stdout
     assert "2026-03-01T00:00:00Z to 2026-03-01T01:39:00Z" in text
     assert "\n  pulses " in text
     assert "Left out: battery" in text
@@ -77,3 +79,15 @@ def test_real_loggers_files_are_read_right(run, public_data, name, rows, channel
     channels = found["channels"]
     assert found["rows"] == rows
     assert channels[channel or next(iter(channels))]["mean"] == pytest.approx(mean, abs=5e-4)
+
+
+def test_a_configs_broker_is_listened_to(run, program, tmp_path):
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        message = json.dumps({"time": 1790000000, "flow": 3, "rssi": -70})
+        single("plant/pump", message, qos=1, retain=True, hostname=HOST, port=broker.port)
+        source = f'[[source]]\ntype = "mqtt"\nurl = "{broker.url}"\ntopics = ["plant/{{asset}}"]'
+        Path("plant.toml").write_text(source)
+        [found] = json.loads(run("inspect", "plant.toml", "--listen", 3, "--json").stdout)[
+            "sources"
+        ]
+    assert (found["assets"], list(found["ignored"])) == ({"pump": 1}, ["rssi"])

@@ -82,8 +82,8 @@ def test_a_sensor_with_a_like_name_is_kept(name):
     assert why_left_out(name, AssetSettings()) is None
 
 
-def test_include_and_exclude_override_and_a_note_says_why_once():
-    fleet = new_fleet(include=["batt*"], exclude=["debug.*"])
+def test_keep_and_exclude_override_and_a_note_says_why_once():
+    fleet = new_fleet(keep=["batt*"], exclude=["debug.*"])
     records = Records("pump", ("a", "battery", "debug.x", "rssi"), noise(5, 4))
     first, second = fleet.feed(records), fleet.feed(records)
     assert first.readings.inputs == ("a", "battery")
@@ -92,9 +92,9 @@ def test_include_and_exclude_override_and_a_note_says_why_once():
     assert not second.notes
 
 
-def test_an_included_counter_stays_in_the_model():
+def test_a_kept_counter_stays_in_the_model():
     values = np.column_stack([noise(150, 1), np.arange(150), np.arange(150) ** 2])
-    fleet = new_fleet(include=["ste*"])
+    fleet = new_fleet(keep=["ste*"])
     fleet.feed(Records("pump", ("a", "steps", "turns"), values))
     assert set(fleet.ignored("pump")) == {"turns"}
 
