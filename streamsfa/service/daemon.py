@@ -229,6 +229,7 @@ class Daemon:
                 [Control("flush", name) for name in self._pipeline.scorer.fleet.pending()]
             )
         self._pipeline.save()
+        self._logbook.sum_up()
         outboxes = self._outlets.outboxes
         deadline = time.monotonic() + DRAIN_SECONDS
         while any(outbox.moving for outbox in outboxes) and time.monotonic() < deadline:

@@ -45,6 +45,7 @@ class Intake:
     ) -> None:
         self.span = Span()
         self.span_began = 0.0
+        self.behind_at = 0.0  # when a source last gave so much at once that more may be queued
         self._store, self._journal, self._logbook = store, journal, logbook
         self._watched = [_Watched(slot, *named) for slot, named in sources.items()]
         self._gathered: list[tuple[_Watched, Delivery]] = []
@@ -83,7 +84,10 @@ class Intake:
                 continue
             began, first = time.monotonic(), not each.due
             if delivery := source.poll():
+                before = self._rows
                 self._gather(each, delivery)
+                if self._rows - before >= GATHER_ROWS:
+                    self.behind_at = now
                 each.due = self._arrived = now
             else:
                 rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))

@@ -46,15 +46,18 @@ class Logbook:
             self._say("dead letters", logging.WARNING, f"{reject.origin}: {reject.reason}")
 
     def turn_page(self, now: float) -> None:
-        """Renew the allowances when their period is over, and say what was held back."""
-        if now - self._began < PERIOD_SECONDS:
-            return
+        """Renew the allowances when their period is over."""
+        if now - self._began >= PERIOD_SECONDS:
+            self.sum_up()
+            self._began = now
+
+    def sum_up(self) -> None:
+        """Say how much was held back."""
         for subject, count in self._said.items():
             if count > LINES[subject]:
                 more = count - LINES[subject]
                 log.warning("%d more %s were not logged; see `streamsfa status`", more, subject)
         self._said.clear()
-        self._began = now
 
     def _say(self, subject: str, level: int, line: str) -> None:
         self._said[subject] += 1

@@ -28,7 +28,7 @@ class Pipeline:
         self.scorer = Scorer.as_stored(store)
         for span in journal.replay(self.scorer.saved, outlets.cuts):
             _finish(self._hand_on(span))
-        if self.scorer.monitoring != monitoring:
+        if repr(self.scorer.monitoring) != repr(monitoring):  # the order of globs counts too
             self._adopt(monitoring)
         outlets.replayed(self.scorer.states)
 

@@ -53,7 +53,8 @@ class Scorer:
         """Put a model that was made elsewhere into a store."""
         fleet = Fleet(monitoring.for_fleet)
         fleet.restore(name, model)
-        _store_model(store, AssetState(name, **_describe(fleet, name)), 0, model)
+        known = fleet.standing(name) | _describe(fleet, name)
+        _store_model(store, AssetState(name, **known), 0, model)
 
     def score(self, span: Span) -> Iterator[Output]:
         for item, first, last in span.batches():

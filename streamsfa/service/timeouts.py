@@ -14,6 +14,7 @@ SILENT_PAUSES = 3  # so that one or two lost messages raise nothing
 LEAST_SILENCE = 300.0  # outlasts a reboot of the sensor, its gateway or the broker
 FIRST_SILENCE = 86_400.0  # for an asset whose pace is not known yet
 RECONNECT_SECONDS = 60.0  # how long an open row waits for a source that is away
+BACKLOG_SECONDS = 600.0  # and for one that stays busy
 
 
 class Timeouts:
@@ -46,7 +47,9 @@ class Timeouts:
         due = [
             Control("flush", asset)
             for asset, wait in self._scorer.fleet.pending().items()
-            if now - max(self._heard.get(asset, 0.0), self._settled) > wait
+            if (quiet := now - max(self._heard.get(asset, 0.0), self._settled)) > wait
+            # The rest of the row may be in a backlog, and closing it would change the readings.
+            and (now - intake.behind_at > wait or quiet > BACKLOG_SECONDS)
         ]
         due += [
             Control("silent", asset)

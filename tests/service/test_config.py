@@ -61,7 +61,7 @@ def test_a_config_saved_by_notepad_is_read(site):
         ('path = "log.csv"', "", "[[source]] 1 path: is missing"),
         ("[monitor]", "", "baseline: is not a key here; it belongs under [monitor]"),
         ("# rows", '\nstate_dir = "x"', "[monitor] state_dir: is not a key here; it belongs at"),
-        ("300", '"7 parsecs"', "[monitor] baseline: '7 parsecs' is not a duration"),
+        ("300", '"7 parsecs"', "[monitor] baseline: should be a count of rows"),
         ("# rows", '\nexclude = "a"', "[monitor] exclude: should be a list"),
         ("# rows", "\nvibration.rate = 1", "[monitor] vibration.rate: is not a key here"),
         ("# rows", '\nsilent_after = "soon"', "[monitor] silent_after: 'soon' is not a duration"),

@@ -10,6 +10,8 @@ import time
 import pytest
 
 from streamsfa.service import warmup
+from streamsfa.service.intake import Intake
+from streamsfa_connectors import buffered
 from tests.mqtt.broker import Mosquitto, wait_for
 from tests.service.site import FILES, JSONL, MONITOR, ROOT, messages, mqtt_source, seqs, stop, up_to
 
@@ -107,6 +109,7 @@ def test_dead_letters_and_their_log_are_bounded_and_stop_nothing(site, broker, c
     assert overview.dead_letters[0].content.startswith("{broken 1199 ")
     assert overview.dead_letters[0].origin == "plant/pump/data"
     assert len(caplog.messages) < 30
+    assert "more dead letters were not logged" in caplog.text
 
 
 def test_a_row_that_lacks_a_channel_is_scored_after_a_timeout(site, broker):
@@ -115,6 +118,29 @@ def test_a_row_that_lacks_a_channel_is_scored_after_a_timeout(site, broker):
         broker.wait_for_subscription(FILTER)
         broker.publish([*messages(0, 5), ("plant/pump/data", '{"time": 1790000005, "a": 1}')])
         assert site.wait_for_seq(daemon, 6).time == 1790000005
+
+
+def test_a_row_stays_open_while_its_rest_may_be_in_a_backlog(site, broker, monkeypatch):
+    def slow_commit(*arguments):
+        time.sleep(0.1)
+        commit(*arguments)
+
+    commit = Intake.commit
+    site.configure(MONITOR, mqtt_source(broker) + 'version = "3.1.1"', JSONL)
+    with site.running() as daemon:
+        broker.wait_for_subscription(FILTER)
+        broker.publish(messages(0, 5))
+        site.wait_for_seq(daemon, 5)
+    parts = ['{"time": 1790000005, "a": 1}', '{"time": 1790000005, "b": 2, "c": 3}']
+    first, rest = (("plant/pump/data", part) for part in parts)
+    broker.publish([first, *messages(0, 1200, "fan"), rest])  # 6 s of reads lie between
+    with monkeypatch.context() as patch:
+        patch.setattr(Intake, "commit", slow_commit)
+        patch.setattr(buffered, "READ_BYTES", 1700)  # 20 messages, whatever the broker's window
+        with site.running() as daemon:
+            site.wait_for_seq(daemon, 6)
+    order = [reading["asset"] for reading in site.readings()[5:]]
+    assert order.index("pump") > 1000
 
 
 def test_a_trickle_of_messages_shares_commits(site, broker):

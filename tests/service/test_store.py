@@ -124,6 +124,16 @@ def test_settings_that_do_not_fit_keep_the_models_until_a_rebaseline(used):
     assert [reading["status"] for reading in used.readings()[300:]].count("learning") == 100
 
 
+def test_reordering_globs_is_a_change_of_settings(site):
+    globs = ['[asset."p*"]\nbaseline = 100', '[asset."*p"]\nbaseline = 200']
+    site.configure(*globs, FILES, JSONL)
+    site.append(0, 300)
+    site.run_to(300)
+    site.configure(*reversed(globs), FILES, JSONL)
+    with pytest.raises(ValueError, match="baseline was 200 and is 100"), site.running():
+        pass
+
+
 def test_a_new_sensitivity_needs_no_relearning(used):
     used.configure(MONITOR + "sensitivity = 2", FILES, JSONL)
     used.append(300, 310)
@@ -158,6 +168,7 @@ def test_a_daemon_carries_on_from_models_made_elsewhere(site):
     stopped.create(site.state, [("pump", fleet.dump("pump"))], settings)
     with pytest.raises(ValueError, match="already holds a state"):
         stopped.create(site.state, [], settings)
+    assert [(asset["seq"], asset["status"]) for asset in site.status()["assets"]] == [(300, "ok")]
     site.append(300, 310)
     assert site.run_to(310).status != "learning"
     assert seqs(site.readings()) == up_to(310)[300:]
