@@ -9,6 +9,7 @@ from streamsfa.backtest.losses import left_out, listed
 from streamsfa.fleet.episodes import in_words
 from streamsfa.fleet.fleet import Fleet
 from streamsfa.fleet.output import Event, Output
+from streamsfa.monitor.baseline import MIN_ROWS
 from streamsfa.monitor.readings import ALARM, Reading, Readings
 from streamsfa.service.overview import spoken
 from streamsfa_connectors.tables.time_columns import EPOCH_RANGE
@@ -111,10 +112,9 @@ class Verdict:
     def _body(self, name: str, story: _Story, fleet: Fleet, half: int) -> Iterator[str]:
         monitor, last = fleet.monitor(name), story.last
         if story.learned is None:
-            yield (
-                "Nothing was judged: the input ends within the baseline. "
-                f"Try a shorter one, such as --baseline {max(last.seq // 3, 20)}."
-            )
+            third = last.seq // 3
+            advice = f" Try a shorter one, such as --baseline {third}." * (third >= MIN_ROWS)
+            yield f"Nothing was judged: the input ends within the baseline.{advice}"
         else:
             yield f"The baseline is all before {self._when(story.learned)}."
             yield self._summary(story)
@@ -134,7 +134,9 @@ class Verdict:
         count = story.counts["alarm"]
         alarms = f"{count:,} alarm episode{'s' * (count != 1)}, {story.alarm_rows:,} rows in all."
         drift = story.first_drift and f"Drift began at {self._when(story.first_drift)}."
-        return f"{alarms if count else 'No alarms.'} {drift or 'No drift.'}"
+        if not count:
+            return f"No alarms. {drift or 'No drift.'}"
+        return f"{alarms} {drift or 'No drift outside alarms.'}"
 
     def _spell(self, spell: _Spell) -> str:
         start, end = spell.start, spell.end
