@@ -300,6 +300,12 @@ def test_the_decimal_option_settles_a_doubtful_number(table, decimal, value):
     assert table("a\tb\n1,234\t5\n", decimal=decimal).column("a") == [value]
 
 
+@pytest.mark.parametrize("filler", ["9", " ", "\n", '"', ",", "("])
+def test_a_long_run_of_one_character_stops_nothing(table, filler):
+    found = table("a,b\n1,2\n3,4\n" * 300 + "1," + filler * 300_000 + "x\n5,6\n")
+    assert found.values[-1] == {"a": 5, "b": 6}
+
+
 def test_a_line_that_is_too_long_is_rejected_alone(table):
     found = table("a,b\n1,2\n" + "9" * (2 * MAX_LINE_BYTES) + "\n3,4\nbad\n")
     assert found.column("a") == [1, 3]

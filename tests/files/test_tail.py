@@ -83,6 +83,7 @@ def test_a_half_written_line_waits_for_its_end(log, meanwhile):
     log.write_text(HEADER + rows(0, 2) + "1790000002,2,12")
     tail = Tail(log.parent)
     assert tail.numbers() == [0, 1]
+    assert "no line end" in tail.source.health.detail
     append(log, "3.5\n")
     meanwhile(tail)
     assert tail.drain().column("flow") == [0.5, 1.5, 123.5]
@@ -352,6 +353,13 @@ def test_the_date_order_carries_over_to_the_next_file(log):
     log.write_text("time,n\n01/04/2024 10:00,1\n")
     tail.restart()
     assert tail.drain().times[1] == utc("2024-04-01 10:00")
+
+
+def test_the_decimal_mark_carries_over_to_the_next_file(log):
+    log.write_text("n\tx\n0\t1,5\n")
+    tail = Tail(log.parent).drain()
+    log.write_text("n\tx\n1\t1,250\n")
+    assert tail.drain().column("x") == [1.5, 1.25]
 
 
 def test_an_unreadable_file_stops_no_other(tmp_path):

@@ -13,6 +13,7 @@ from streamsfa_connectors.tables.clock import Clock
 from streamsfa_connectors.tables.date_order import find_order
 from streamsfa_connectors.tables.grid import find_grid
 from streamsfa_connectors.tables.layout import SETTLED_ROWS, Layout
+from streamsfa_connectors.tables.numerals import Notation
 from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.roles import assign_columns
 from streamsfa_connectors.tables.text import (
@@ -28,6 +29,8 @@ FEW_LINES = 64  # in a prefix, which is then made longer
 MAX_DATE_BLOCKS = 64  # searched for a date that tells day from month: 256 MiB
 MIN_FALLS = 4  # of the time, before a growing file is taken to run newest first
 
+_JSON_LINE = re.compile(rb'(?m)^[ \t\[]*+\{ *"')
+
 
 def infer(
     content: Content, options: TableOptions, final: bool, previous: Layout | None = None
@@ -42,9 +45,8 @@ def infer(
         head = next(blocks(content, MAX_LINE_BYTES, encoding, final))
     if head.cut:
         raise ValueError(f"the first line is over {MAX_LINE_BYTES >> 20} MiB: this is no table")
-    if len(re.findall(rb'(?m)^\s*\[?\s*\{\s*"', head.lines[:PREFIX_BYTES])) * 2 > min(
-        head.lines.strip(b"[]\n ").count(b"\n"), FEW_LINES
-    ):
+    count = min(head.lines.strip(b"[]\n ").count(b"\n"), FEW_LINES)
+    if 2 * len(_JSON_LINE.findall(head.lines, 0, PREFIX_BYTES)) > count:
         return Layout(
             encoding=encoding, options=options, json_lines=True, rows=head.lines.count(b"\n")
         )
@@ -58,11 +60,13 @@ def infer(
             grid = grid.renamed(previous.header, previous.names)
         elif grid.width == previous.width:
             layout = previous.model_copy(update={"skip": 0, "rows": SETTLED_ROWS}, deep=True)
-            layout.first = None
+            layout.first, layout.foreign = None, False
             return layout
         elif len(grid.rows) < 2 and not final:
             raise Unsettled("the only line may be the end of one that rotation cut in two")
-    layout = assign_columns(grid, options, encoding, final)
+    layout = assign_columns(
+        grid, options, encoding, final, previous.notation if previous else Notation()
+    )
     if layout.clock is not None:
         clock = layout.clock
         sample = pl.DataFrame(grid.rows, dict.fromkeys(grid.names, pl.String), orient="row")

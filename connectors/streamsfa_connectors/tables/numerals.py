@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from streamsfa_connectors.fields import MISSING_WORDS, SWITCH_WORDS
 
-_PLAIN = re.compile(r"[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][+-]?\d+)?|inf|infinity)", re.I | re.A)
+_PLAIN = re.compile(
+    r"[+-]?(?:(?:\d++[.,]?\d*+|[.,]\d+)(?:[ed][+-]?\d+)?|inf|infinity)", re.I | re.A
+)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.A)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.A)  # a fraction, or a thousand times it
 _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
@@ -72,9 +74,12 @@ def split_unit(cell: str) -> tuple[str, str]:
 
 
 def find_notation(
-    cells: Iterable[str], separator: str, decimal: Literal[".", ","] | None
+    cells: Iterable[str], separator: str, decimal: Literal[".", ","] | None, usual: Notation
 ) -> Notation:
-    """Settle the decimal mark from the cells that can be read in only one way."""
+    """Settle the decimal mark from the cells that can be read in only one way.
+
+    `usual` is the notation of the file before this one, for when there are none.
+    """
     if decimal is not None:
         return Notation(decimal, grouped=True)
     votes, doubtful, grouped = {".": 0, ",": 0}, {}, False
@@ -89,6 +94,8 @@ def find_notation(
             votes[","] += "," in text
     if any(votes.values()):
         decimal = "," if votes[","] > votes["."] else "."
+    elif usual.decimal is not None:
+        return usual
     elif "." in doubtful:
         decimal = "."
     elif separator == ";":  # which is used because the comma is taken

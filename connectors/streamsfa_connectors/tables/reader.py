@@ -1,6 +1,5 @@
 """Reading a text file block by block, from a place that can be stored."""
 
-import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,8 +15,6 @@ from streamsfa_connectors.tables.options import TableOptions
 from streamsfa_connectors.tables.parser import ASSET, CHANNEL, LOCAL, TAG, TIME, Parser
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content, read_block, without_last
 from streamsfa_connectors.tables.timeline import Timeline
-
-log = logging.getLogger(__name__)
 
 MAX_LONG_CELLS = 1 << 18  # in a batch of long format, where each value is a row of its own
 
@@ -76,9 +73,9 @@ class Reader:
                 delivery.rejects.append(Reject(origin, reason, lines[:REJECT_BYTES]))
             cursor.skipping = True
             return []
-        while lines and (cursor.skipping or cursor.line < layout.skip):
-            lines = lines[lines.index(b"\n") + 1 :]
-            cursor.line, cursor.skipping = cursor.line + 1, False
+        if lines and (count := max(cursor.skipping, layout.skip - cursor.line)):
+            *skipped, lines = lines.split(b"\n", count)
+            cursor.line, cursor.skipping = cursor.line + len(skipped), False
         line = cursor.line
         cursor.line += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
         if self._decoder is not None:

@@ -10,7 +10,7 @@ from streamsfa_connectors.fields import is_label
 from streamsfa_connectors.tables.clock import Clock
 from streamsfa_connectors.tables.grid import NUMBER, TEXT, TIME, Grid, kind, unnamed
 from streamsfa_connectors.tables.layout import Layout, fingerprint, unwanted
-from streamsfa_connectors.tables.numerals import find_notation, numbers, split_unit
+from streamsfa_connectors.tables.numerals import Notation, find_notation, numbers, split_unit
 from streamsfa_connectors.tables.options import Column, TableOptions
 from streamsfa_connectors.tables.text import (
     Unsettled,
@@ -40,7 +40,7 @@ _NO_TAG = re.compile(r"units?|uom|quality|validity|status|flags?|comments?|notes
 class _Sample:
     """The first rows, column by column."""
 
-    def __init__(self, grid: Grid, options: TableOptions) -> None:
+    def __init__(self, grid: Grid, options: TableOptions, usual: Notation) -> None:
         self.cells = dict(zip(grid.names, map(list, zip(*grid.rows, strict=True)), strict=True))
         self.texts = {name: list(filter(None, cells)) for name, cells in self.cells.items()}
         kinds = {name: {cell: kind(cell) for cell in set(t)} for name, t in self.texts.items()}
@@ -54,7 +54,7 @@ class _Sample:
             for name, unit in self.units.items()
             for cell in sorted(kinds[name])
         )
-        self.notation = find_notation(bare, grid.separator, options.decimal)
+        self.notation = find_notation(bare, grid.separator, options.decimal, usual)
         self.values = {}  # of the columns that have any
         for name, unit in self.units.items():
             values = numbers(pl.Series(self.texts[name], dtype=pl.String), self.notation, unit)[0]
@@ -62,8 +62,10 @@ class _Sample:
                 self.values[name] = values.to_numpy()
 
 
-def assign_columns(grid: Grid, options: TableOptions, encoding: str, final: bool) -> Layout:
-    sample = _Sample(grid, options)
+def assign_columns(
+    grid: Grid, options: TableOptions, encoding: str, final: bool, usual: Notation
+) -> Layout:
+    sample = _Sample(grid, options, usual)
     asset = _resolve(options.asset_column, grid.names, "--asset")
     clock = _find_clock(sample, grid.names, asset, options)
     keys = [*(clock.inputs if clock else ()), *([asset] if asset else ())]

@@ -11,7 +11,6 @@ from streamsfa_connectors.tables.parser import Parser
 from streamsfa_connectors.tables.reader import Cursor, Reader
 from streamsfa_connectors.tables.sheets import sheet_format
 from streamsfa_connectors.tables.text import (
-    MAX_LINE_BYTES,
     PREFIX_BYTES,
     Content,
     blocks,
@@ -21,7 +20,7 @@ from streamsfa_connectors.tables.wav import is_wav
 
 log = logging.getLogger(__name__)
 
-BLOCK_BYTES = 1 << 19  # of one file in one poll: enough to spread the cost of a commit
+BLOCK_BYTES = 1 << 18  # of one file in one poll: enough to spread the cost of a commit
 _MEANING = {"separator", "names", "clock", "asset", "tag", "channels", "json_lines"}
 
 
@@ -80,10 +79,11 @@ class Feed:
         return sum(len(line) + len(mark) for line in lines) or PREFIX_BYTES
 
     def unfinished(self, content: Content) -> bytes:
-        """Return what follows the last whole line."""
+        """Return a last line that has no line end, once all before it have been read."""
         assert self.layout is not None
-        rest = read_block(content, self.cursor.offset, MAX_LINE_BYTES, self.layout.encoding, True)
-        return rest.lines.strip(b"\n")
+        place = content, self.cursor.offset, BLOCK_BYTES, self.layout.encoding
+        rest = read_block(*place, final=True).lines.strip(b"\n")
+        return rest if rest and not read_block(*place, final=False).size else b""
 
     def take_over(self, lead: bytes, content: Content) -> bool:
         """Join the end of the file before to this one's first line, if rotation parted them."""

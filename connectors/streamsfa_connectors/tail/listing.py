@@ -56,6 +56,11 @@ class Pattern:
     def __str__(self) -> str:
         return str(self._path)
 
+    @property
+    def names_seen(self) -> int:
+        """How many names the last listing went through, wanted or not."""
+        return len(self._known)
+
     def covers(self, path: str) -> bool:
         return self._sort(path, _regex(self._whole())) is not None
 

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -32,6 +33,14 @@ class Place(BaseModel):
     marks: list[Mark]
     cursor: Cursor
 
+    # Unlike pydantic, json can write a path whose bytes are not UTF-8.
+    def dump(self) -> str:
+        return json.dumps(self.model_dump())
+
+    @classmethod
+    def load(cls, text: str) -> Self:
+        return cls.model_validate(json.loads(text))
+
 
 class LogFile:
     def __init__(self, path: str, listed: Listed, options: TableOptions) -> None:
@@ -44,13 +53,13 @@ class LogFile:
         self.lost = False  # no path leads to it any more
         self.retry_at = 0.0
         self._first_row_end = 0
-        self._stored_layout = ""
+        self._stored_place = self._stored_layout = ""
         self._content: Content | None = None
 
     def restore(self, serial: int, place: Place, layout: str) -> None:
         self.serial, self.marks, self._first_row_end = serial, place.marks, place.first_row_end
         self.feed.cursor, self.feed.layout = place.cursor, Layout.model_validate_json(layout)
-        self._stored_layout = layout
+        self._stored_place, self._stored_layout = place.dump(), layout
 
     def positions(self) -> dict[str, str | None]:
         """Return what must be stored now."""
@@ -63,8 +72,8 @@ class LogFile:
             marks=self.marks,
             cursor=self.feed.cursor,
         )
-        # Unlike pydantic, json can write a path whose bytes are not UTF-8.
-        positions: dict[str, str | None] = {f"place/{self.serial}": json.dumps(place.model_dump())}
+        self._stored_place = place.dump()
+        positions: dict[str, str | None] = {f"place/{self.serial}": self._stored_place}
         if (layout := self.feed.layout.model_dump_json()) != self._stored_layout:
             positions[f"layout/{self.serial}"] = self._stored_layout = layout
         return positions
@@ -108,8 +117,13 @@ class LogFile:
         assert feed.layout is not None
         if marks_found(content, self.marks) < len(self.marks):
             raise Replaced
+        if (
+            not self.serial
+            and self.stamp
+            and self.stamp.inode != os.fstat(content.file.fileno()).st_ino
+        ):
+            raise Replaced  # rotated since the scan, so an older file is still to be found
         head = content.at(0, HEAD_BYTES)
-        before = feed.cursor.model_copy(deep=True), feed.layout.model_copy(deep=True)
         delivery = feed.read(content, final or content.compressed)
         if delivery is None:
             return None
@@ -120,7 +134,7 @@ class LogFile:
         if not (
             intact and content.at(0, len(head)) == head and content.at(feed.cursor.offset - 1, 1)
         ):
-            feed.cursor, feed.layout = before
+            self._go_back()
             raise Replaced
         # Or else a power cut could take from the file what the stored position says was read.
         with suppress(OSError):
@@ -128,8 +142,13 @@ class LogFile:
         self.marks, self._first_row_end = marks, first_row_end
         return delivery
 
+    def _go_back(self) -> None:
+        """Undo a read, to the position that was last handed over."""
+        self.feed.cursor = Cursor()
+        if self.serial:
+            self.restore(self.serial, Place.load(self._stored_place), self._stored_layout)
+
     def unfinished(self) -> bytes:
-        """Return what follows the last whole line."""
-        if marks_found(self.content, self.marks) < len(self.marks):
-            return b""
-        return self.feed.unfinished(self.content)
+        """Return a last line that has no line end, if the file is still the same."""
+        rest = self.feed.unfinished(self.content)
+        return rest if rest and marks_found(self.content, self.marks) == len(self.marks) else b""

@@ -85,6 +85,7 @@ class Logs:
             min(unknown, key=LogFile.order) if unknown else min(due, key=_age if timed else _rank)
         )
         offset = file.feed.cursor.offset
+        self._unsettled.pop(file, None)
         try:
             self._hold(file)
             if unknown:
@@ -92,7 +93,6 @@ class Logs:
             elif file.serial or self._may_begin(file, files, delivery):
                 self._read_block(file, delivery)
             self._failed.pop(file, None)
-            self._unsettled.pop(file, None)
         except (Replaced, FileNotFoundError):
             file.close()
             file.stamp, file.pending = None, False
@@ -149,6 +149,7 @@ class Logs:
     def _read_end(self, last: LogFile, file: LogFile, delivery: Delivery) -> None:
         """Deal with a last line that has no line end, now that the writer has moved on."""
         rest = last.unfinished()
+        self._unsettled.pop(last, None)
         if not rest or file.feed.take_over(rest, file.content):
             return
         assert last.feed.layout is not None
@@ -163,7 +164,9 @@ class Logs:
         found = file.read(final)
         if found is None:
             file.pending = False
-            if file.lost and not file.unfinished():
+            if file.unfinished():
+                self._unsettled[file] = "its last line has no line end"
+            elif file.lost:
                 file.close()
             return
         if not file.serial:

@@ -1,6 +1,5 @@
 """Which file on disk is which file that has been read, as they are rotated, copied and deleted."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cache
@@ -37,7 +36,7 @@ class Roster:
         self._since = int(positions["since"]) if "since" in positions else None
         serials = (int(key.removeprefix("place/")) for key in positions if key.startswith("place/"))
         for serial in sorted(serials):
-            place = Place.model_validate(json.loads(positions[f"place/{serial}"]))
+            place = Place.load(positions[f"place/{serial}"])
             file = self._file(place.path, Listed(place.origin, place.asset, True, _OLDEST))
             file.restore(serial, place, positions[f"layout/{serial}"])
             file.lost = not pattern.covers(place.origin)  # the config has changed

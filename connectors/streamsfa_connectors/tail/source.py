@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = "1"  # of the positions
 FEW_FILES = 64  # up to these, every poll looks at every file
+NAMES_A_FILE = 10  # in a folder, which cost about as much to list as one file does to look at
 SECONDS_A_FILE = 1e-3  # between looks at more: a look takes about a hundredth of that
 
 
@@ -59,7 +60,8 @@ class FileSource:
             if time.monotonic() >= self._next_scan:
                 self._files.scan()
                 self._count = self._files.count()
-                pause = SECONDS_A_FILE * self._count if self._count > FEW_FILES else 0.0
+                cost = self._count + self._pattern.names_seen // NAMES_A_FILE
+                pause = SECONDS_A_FILE * cost if cost > FEW_FILES else 0.0
                 self._next_scan = time.monotonic() + pause
             self._files.read(delivery)
             if self._files.busy or (delivery.positions and not self._has_format):
