@@ -1,6 +1,5 @@
 """`streamsfa analyze` beside `pandas.read_csv` with its times parsed, each as a whole process."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import Figure, fastest, show
+from benchmarks.timing import Figure, fastest
 
 CHANNELS = 8
 CHUNK_ROWS = 100_000
@@ -78,8 +77,3 @@ def measure(quick: bool) -> Iterator[Figure]:
             write_log(path, size, assets)
             job = f"analyze, {size} MB of {assets:,} assets interleaved"
             yield from compare(job, path, ["--asset", "unit"], rounds)
-
-
-if __name__ == "__main__":
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    show(measure(quick="--quick" in sys.argv))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from benchmarks.timing import Figure, fastest, show
+from benchmarks.timing import Figure, fastest
 from streamsfa.spark import monitor_fleet
 from streamsfa.spark.table import Table
 
@@ -122,7 +122,3 @@ def measure(quick: bool) -> Iterator[Figure]:
                 yield Figure(f"Spark {mode}, cost {what}", ours, "no modelling", idle, unit)
         ours, idle = (size / sizes[-1][0] / 1000 for size in state.values())
         yield Figure("Spark streaming, state an asset", ours, "no modelling", idle, "kB")
-
-
-if __name__ == "__main__":
-    show(measure(quick="--quick" in sys.argv))

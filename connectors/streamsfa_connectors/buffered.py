@@ -1,8 +1,11 @@
 """A paho client that takes messages in bulk, at a fraction of paho's own cost for each."""
 
+import contextlib
+import os
 import socket
 import struct
 import sys
+import time
 from collections.abc import Callable, Iterable
 
 from paho.mqtt.client import PUBACK, Client, MQTTv5
@@ -15,6 +18,7 @@ DUP, QOS, RETAIN = 0b1000, 0b0110, 0b0001  # the flags of a message
 READ_BYTES = 256 * 1024  # a few thousand ordinary messages; more than a TLS record, so none is left
 # Room for the longest topic and properties, so that what is kept of a payload is still too long.
 MAX_PACKET_BYTES = 2 * MAX_MESSAGE_BYTES
+LEAVE_SECONDS = 1.0  # that a dead link may delay a stop
 _PUBACK = struct.Struct("!BBH")  # packet type, length of the rest, message id
 
 
@@ -41,6 +45,21 @@ class BufferedClient(Client):
         """Acknowledge QoS 1 messages in one write."""
         packets = b"".join([_PUBACK.pack(PUBACK, 2, message_id) for message_id in message_ids])
         self._packet_queue(PUBACK, packets, 0, 1)
+
+    def leave(self) -> None:
+        """Disconnect, and let the broker hang up first.
+
+        Closing a socket that holds unread bytes resets it, which can cost the broker the last
+        acknowledgements.
+        """
+        if (connection := self.socket()) is None:
+            return
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as raw:
+            self.disconnect()
+            deadline = time.monotonic() + LEAVE_SECONDS
+            raw.settimeout(LEAVE_SECONDS)
+            while raw.recv(READ_BYTES) and time.monotonic() < deadline:
+                pass
 
     def _handle_publish(self) -> MQTTErrorCode:
         flags, packet = self._in_packet["command"], self._in_packet["packet"]

@@ -92,7 +92,7 @@ class Subscriber:
         if self._dialling:
             self._dialling.add_done_callback(lambda it: it.exception() or it.result().disconnect())
         if self._client:
-            self._client.disconnect()
+            self._client.leave()
         self._client = self._dialling = None
 
     def _send(self, client: BufferedClient) -> None:

@@ -13,7 +13,7 @@ from streamsfa.monitor.state import Record, Table
 
 MIN_ROWS = 10  # two for each fold of the calibration
 # A longer baseline is thinned to evenly spaced stretches, which keep its dynamics.
-SAMPLE_ROWS = 8192
+SAMPLE_ROWS = 32_768  # three weeks at a row a minute
 STRETCH = 32
 
 

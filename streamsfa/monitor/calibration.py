@@ -1,149 +1,86 @@
-"""Slow features of the baseline, and limits set on rows that did not fit them."""
+"""Limits for the four statistics and for wear, from the baseline's held-out rows."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
 from streamsfa.core.jit import kernel
-from streamsfa.core.solver import solve
+from streamsfa.monitor.decomposition import FOLDS, Decomposition, Rows
+from streamsfa.monitor.signals import creep, independent_samples, smooth, unseen
 from streamsfa.monitor.state import FEATURE, SUMMARY, Table
 from streamsfa.monitor.statistics import S_CLIP, SMOOTHING, WEAR_SMOOTHING
-from streamsfa.monitor.tracking import WANDER_RATE
+from streamsfa.monitor.tracking import LEAST_LIMIT, MOST_TOLERATED, WANDER_RATE
 
-FOLDS = 5
-SLOW_QUANTILE = 0.6  # the slow group is slower than this share of the channels
+SLOW_BELOW = 1.75  # clearly slower than white noise, whose slowness is 2
+WANDERS_SLOWNESS = 0.3  # a feature wanders if it is slower than this,
+WANDERS_SAMPLES = 30.0  # and the baseline holds fewer independent samples of it
+JUMP = 5.5  # standard deviations from its moving level, at which a wandering feature has jumped
+
 TAIL = 4.26  # standard deviations that leave 1 in 100,000
-# Real machines shift by more than χ² expects from a short baseline, and most in slow features.
-T_FLOOR_SLOW = 90.0
-T_FLOOR_REST = 45.0
-T_SCALE = 0.8
-SPREAD_MARGIN = 0.005
-S_MARGIN = 1.4
+T_SCALE = 0.7  # spreads are floored and rounded up, so the χ² quantile itself is too wide
+S_SCALE = 1.4  # steps have heavier tails than χ²
 PEAK_MARGIN = 1.5  # nothing that lasted in the baseline comes nearer than this to a limit
-WEAR_FLOOR = 2.5
-WEAR_TAIL = 18.0  # -log of the chance that steady wear is over its limit
+# Real machines shift by more than chance explains: most in slow features, and the more so the
+# less one part of the baseline was like the others.
+SLOW_TOLERANCE = 7.0
+GROWTH_POWER = 2.2
+CREEP_WEIGHT = 2.0
+SPREAD_MARGIN = 0.005
 
-# By the number of independent samples that the baseline holds of a signal:
-WANDERS_BELOW = 30.0
-UNRELATED_BELOW = 40.0
-ALLOWANCE_SAMPLES = 14.0  # at which its variance may be twice what was seen
-RELATED_STEPS = 0.3  # the share of a channel's steps that others explain, for a real relation
-WANDER_SPREAD = 0.25  # a wandering feature's jump is judged unsmoothed, so it needs less room
-SWING = 0.7  # standard deviations either side of the mean
-
-
-class Rows(NamedTuple):
-    values: Floats  # standardised
-    follows: NDArray[np.bool_]  # False after a gap
+WEAR_FLOOR = 2.5  # a smaller drift may be certain, but is not worth a visit
+WEAR_SWING = 0.25  # the most that one healthy feature adds to the square of wear, on average
+WEAR_TAIL = 18.0  # −log of the chance that steady wear is over its limit
+CREEP_MARGIN = 1.5  # a smaller excess is often chance
 
 
-def calibrate(rows: Rows, noise: Floats, count: int) -> tuple[Table, Table, Floats, Floats]:
-    """Return the features, the summary, the weights and each channel's allowance.
-
-    `rows` is a sample of a baseline of `count` rows, and `noise` is added to each variance.
-    """
-    Z = rows.values
-    steps = np.diff(Z, axis=0, prepend=Z[:1]) * rows.follows[:, None]
-    smooth = _smooth(Z, SMOOTHING)
-    edges = np.linspace(0, len(Z), FOLDS + 1).astype(int)
-    folds = [slice(*edges[f : f + 2]) for f in range(FOLDS)]
-    sums = np.array([[x[fold].T @ x[fold] for x in (Z, steps, smooth)] for fold in folds])
-    sizes = np.array([[len(Z[fold]), rows.follows[fold].sum(), len(Z[fold])] for fold in folds])
-
-    def moments(sums: Floats, sizes: Floats) -> Floats:
-        result: Floats = sums / np.maximum(sizes, 1)[..., None, None]
-        return result
-
-    floor = np.diag(noise) * np.array([1, 2, 0])[:, None, None]
-    A, B, C = moments(sums.sum(axis=0), sizes.sum(axis=0)) + floor
-    if rows.follows.sum() < len(Z) / 10:
-        B = 2 * A  # with hardly a step to go by, take the rows as independent
-    own_slowness = B.diagonal() / A.diagonal()
-    related = _related(A, B, count)
-    slowness, weights = _solve(A * related, B * related)
-    Y = Z @ weights
-
-    features = np.zeros(len(slowness), FEATURE)
-    wanders = _samples(slowness, count) < WANDERS_BELOW
-    features["slowness"], features["wanders"] = slowness, wanders
-    features["allowance"] = _allowance(slowness, count, Y)
-    slow_count = max((slowness < np.sort(own_slowness)[int(SLOW_QUANTILE * len(A))]).sum(), 1)
-    groups = np.equal.outer(np.arange(len(A)) >= slow_count, [False, True]).astype(float)
+def calibrate(rows: Rows, found: Decomposition) -> tuple[Table, Table]:
+    """Return the model's features and its summary."""
+    Y, slowness = rows.values @ found.weights, found.slowness
+    samples = independent_samples(slowness, rows.total)
+    wanders = (slowness < WANDERS_SLOWNESS) & (samples < WANDERS_SAMPLES)
+    slow = slowness < SLOW_BELOW
+    groups = np.column_stack([slow, ~slow]).astype(float)  # sums features into the two statistics
     degrees = np.maximum(groups.sum(axis=0), 1)
+    t_limit = np.maximum(T_SCALE * _chi_square(degrees), LEAST_LIMIT)
+    limits = groups @ t_limit
 
-    # Each fold is judged by a model of the others.
-    growth, S = np.empty((FOLDS, len(A))), np.empty((len(Z), 2))
-    others = moments(sums.sum(axis=0) - sums, sizes.sum(axis=0) - sizes) + floor
-    for f, fold in enumerate(folds):
-        mean = (Z.sum(axis=0) - Z[fold].sum(axis=0)) / (len(Z) - sizes[f, 0])
-        A_f, B_f, C_f = others[f] - np.outer(mean, mean) * np.array([1, 0, 1])[:, None, None]
-        slowness_f, weights_f = _solve(A_f * related, B_f * related)
-        growth[f] = np.mean(((smooth[fold] - mean) @ weights_f) ** 2, axis=0)
-        growth[f] /= np.maximum(_along(C_f, weights_f), SMOOTHING / 2)
-        S[fold] = (steps[fold] @ weights_f) ** 2 / slowness_f @ groups
-    growth[:, wanders] = 1
-    inflation = groups @ np.maximum(np.sort(growth @ groups / degrees, axis=0)[FOLDS // 2], 1)
+    by_fold = np.where(wanders, 1, found.growth) @ groups / degrees
+    growth = groups @ np.maximum(np.sort(by_fold, axis=0)[FOLDS // 2], 1)
+    # Few rows for the width also make short folds, whose smoothed values are partly in sample.
+    inflation = growth / max(1 - len(slowness) / len(Y), 0.25) ** 2
+    drift = smooth(Y, WEAR_SMOOTHING)
+    drift_spread = np.maximum((drift**2).mean(axis=0), WEAR_SMOOTHING / 2)
 
-    summary = np.zeros(1, SUMMARY)
-    summary["slow_count"] = slow_count
-    t_limit = np.maximum(T_SCALE * _chi_square(degrees), [T_FLOOR_SLOW, T_FLOOR_REST])
-    summary["t_limit"] = t_limit
-    summary["s_normal"], summary["s_limit"] = _dynamics_limits(S[rows.follows], degrees)
-    summary["s_smooth"] = summary["s_normal"]
-
-    offsets, levels = _offsets(Y, wanders, rows.follows)
+    tolerance = np.where(slow, SLOW_TOLERANCE, 1)
+    usual = found.spread * growth**GROWTH_POWER + SPREAD_MARGIN
+    usual += CREEP_WEIGHT * creep(drift_spread, slowness, WEAR_SMOOTHING)
+    tolerated = np.minimum(LEAST_LIMIT * tolerance * usual, MOST_TOLERATED)
+    offsets, levels = _replay(Y, wanders, rows.follows)
     spread = np.where(
         wanders,
-        WANDER_SPREAD * np.mean(offsets**2, axis=0) + slowness,
-        inflation * np.maximum(_along(C, weights), SMOOTHING / 2) + SPREAD_MARGIN,
+        JUMP**2 * ((offsets**2).mean(axis=0) + slowness) / limits,
+        np.maximum(inflation * found.spread + SPREAD_MARGIN, tolerated / limits),
     )
-    features["spread"] = _cover_peaks(spread, offsets, groups, t_limit)
-    features["level"], features["last"], features["position"] = levels, Y[-1], smooth[-1] @ weights
-    features["tracked_slowness"], features["tracked_spread"] = slowness, features["spread"]
-    summary["wear_limit"] = _wear_limit(Y, features["allowance"], inflation)
-    return features, summary, weights, _allowance(own_slowness, count, Z)
 
+    features, summary = np.zeros(len(slowness), FEATURE), np.zeros(1, SUMMARY)
+    features["slowness"] = features["tracked_slowness"] = slowness
+    features["spread"] = features["tracked_spread"] = _cover(spread, offsets, groups, t_limit)
+    features["wanders"], features["tolerance"] = wanders, np.where(wanders, 0, tolerance)
+    features["level"], features["last"], features["position"] = levels, Y[-1], Y[-1]
+    summary["slow_count"], summary["t_limit"] = slow.sum(), t_limit
+    summary["s_normal"], summary["s_limit"] = _dynamics_limits(found.surprise @ groups, degrees)
+    summary["s_smooth"] = summary["s_normal"]
 
-def _solve(A: Floats, B: Floats) -> tuple[Floats, Floats]:
-    slowness, weights = solve(A, B)
-    signs = np.where(weights.sum(axis=0) < 0, -1.0, 1.0)
-    return slowness, np.ascontiguousarray(weights * signs)
-
-
-def _along(covariance: Floats, weights: Floats) -> Floats:
-    variances: Floats = (covariance @ weights * weights).sum(axis=0)
-    return variances
-
-
-def _samples(slowness: Floats, count: int) -> Floats:
-    """Return how many independent samples `count` rows of a slow signal are worth."""
-    return count * slowness / 4
-
-
-def _related(A: Floats, B: Floats, count: int) -> NDArray[np.bool_]:
-    """Tell which pairs of channels may be modelled together.
-
-    A channel that wanders by itself, such as a warming casing, correlates with others by chance.
-    Once it leaves its baseline range, those correlations would raise an alarm on the others.
-    """
-    precision = np.linalg.inv(A)
-    unexplained_slowness = _along(B, precision) / precision.diagonal()
-    explained_steps = 1 - 1 / (np.linalg.inv(B).diagonal() * B.diagonal())
-    tied = (
-        (_samples(B.diagonal() / A.diagonal(), count) >= UNRELATED_BELOW)
-        | (_samples(unexplained_slowness, count) >= 2 * UNRELATED_BELOW)
-        | (explained_steps >= RELATED_STEPS)
-    )
-    return np.outer(tied, tied) | np.eye(len(A), dtype=bool)
-
-
-def _allowance(slowness: Floats, count: int, signals: Floats) -> Floats:
-    # A smooth cycle is slow too, but each swing shows its whole range.
-    samples = np.maximum(_samples(slowness, count), _swings(signals))
-    return 1 + (ALLOWANCE_SAMPLES / samples) ** 3
+    creeping = creep(drift_spread, slowness, WEAR_SMOOTHING, CREEP_MARGIN)
+    creeping *= unseen(drift / np.sqrt(drift_spread), 1.0)
+    # Twice the variance: later rows lie about the true mean, not about the baseline's.
+    variances = 2 * np.maximum(drift_spread * unseen(Y, samples), creeping)
+    # A feature that swings by nature gets a larger unit, so that it does not hide the others.
+    allowance = features["allowance"] = np.maximum(variances / WEAR_SWING, 1)
+    summary["wear_limit"] = _wear_limit(inflation * variances / allowance, drift**2 / allowance)
+    return features, summary
 
 
 def _chi_square(degrees: Floats) -> Floats:
@@ -153,29 +90,28 @@ def _chi_square(degrees: Floats) -> Floats:
 
 def _dynamics_limits(S: Floats, degrees: Floats) -> tuple[Floats, Floats]:
     """Return the usual values and the limits of smoothed S² and Se², from held-out steps."""
-    S = np.vstack([S, degrees])
-    normal = np.maximum(S.mean(axis=0), degrees)
-    variance = np.maximum(
-        _smooth(S - S.mean(axis=0), SMOOTHING).var(axis=0), SMOOTHING * normal**2 / degrees
-    )
-    matched = 2 * normal**2 / variance  # the degrees of a scaled χ² with these moments
-    limit = S_MARGIN * normal / matched * _chi_square(matched)
-    peak = (normal + _smooth(np.minimum(S, S_CLIP * limit) - normal, SMOOTHING)).max(axis=0)
-    return normal, np.maximum(limit, normal + PEAK_MARGIN * (peak - normal))
+    S = np.vstack([S, degrees])  # never empty
+    mean = S.mean(axis=0)
+    normal = np.maximum(mean, degrees)
+    variance = (smooth(S - mean, SMOOTHING) ** 2).mean(axis=0)
+    # The degrees of a scaled χ² with these moments, at most those of independent steps.
+    matched = 2 * normal**2 / np.maximum(variance, SMOOTHING * normal**2 / degrees)
+    limit = S_SCALE * normal / matched * _chi_square(matched)
+    peak = smooth(np.minimum(S, S_CLIP * limit) - normal, SMOOTHING).max(axis=0)
+    return normal, np.maximum(limit, normal + PEAK_MARGIN * peak)
 
 
-def _cover_peaks(spread: Floats, offsets: Floats, groups: Floats, limits: Floats) -> Floats:
+def _cover(spread: Floats, offsets: Floats, groups: Floats, limits: Floats) -> Floats:
     """Widen the spreads so that what the baseline itself did, such as switching, is no alarm."""
     squares = PEAK_MARGIN * offsets**2
     spread = np.maximum(spread, squares.max(axis=0) / (groups @ limits))
-    widened: Floats = spread * (groups @ np.maximum((squares / spread @ groups).max(0) / limits, 1))
+    peaks = (squares / spread @ groups).max(axis=0) / limits
+    widened: Floats = spread * (groups @ np.maximum(peaks, 1))
     return widened
 
 
-def _wear_limit(Y: Floats, allowance: Floats, inflation: Floats) -> float:
-    squares = _smooth(Y, WEAR_SMOOTHING) ** 2 / allowance
-    # Twice the variance seen: later rows lie about the true mean, not about the baseline's.
-    variances = 2 * inflation * np.maximum(squares.mean(axis=0), WEAR_SMOOTHING / 2 / allowance)
+def _wear_limit(variances: Floats, squares: Floats) -> float:
+    """Return a limit above chance, for terms of these variances, and above the baseline's own."""
     # A bound on a weighted sum of χ² terms (Laurent and Massart, 2000).
     bound = variances.sum() + 2 * math.sqrt(WEAR_TAIL * variances @ variances)
     bound += 2 * WEAR_TAIL * variances.max()
@@ -183,33 +119,11 @@ def _wear_limit(Y: Floats, allowance: Floats, inflation: Floats) -> float:
 
 
 @kernel
-def _smooth(values: Floats, rate: float) -> Floats:
-    smooth = np.empty(values.shape)
-    for t in range(len(values)):
-        for j in range(values.shape[1]):
-            before = smooth[t - 1, j] if t else 0.0
-            smooth[t, j] = before + rate * (values[t, j] - before)
-    return smooth
-
-
-@kernel
-def _swings(signals: Floats) -> Floats:
-    swings = np.zeros(signals.shape[1])
-    for j in range(signals.shape[1]):
-        side = 0.0
-        for t in range(len(signals)):
-            if abs(signals[t, j]) > SWING and signals[t, j] * side <= 0:
-                swings[j] += side != 0
-                side = signals[t, j]
-    return swings
-
-
-@kernel
-def _offsets(
+def _replay(
     Y: Floats, wanders: NDArray[np.bool_], follows: NDArray[np.bool_]
 ) -> tuple[Floats, Floats]:
     """Return what the tracking model would have judged in each row, and its levels at the end."""
-    offsets, levels = _smooth(Y, SMOOTHING), np.zeros(Y.shape[1])
+    offsets, levels = smooth(Y, SMOOTHING), np.zeros(Y.shape[1])
     for j in range(Y.shape[1]):
         for t in range(len(Y) if wanders[j] else 0):
             offsets[t, j] = Y[t, j] - levels[j] if follows[t] else 0.0

@@ -12,7 +12,10 @@ from streamsfa.monitor.state import CHANNEL, Table
 
 MIN_COUNTER_RISES = 16  # noise would make a sensor fall at least once in this many rises
 SPIKE_WINDOW = 7  # its median sees past a burst of three rows
-SPIKE_SIZE = 5.0  # times the 90th percentile of the distance from that median
+SPIKE_SHARE = 0.03  # of the rows; what comes more often is a state of the machine
+SPIKE_SIZE = 4.0  # times the distance from that median which this share exceeds
+SPARSE_SHARE = 1 / 3  # a channel is sparse if more of its values than this are followed by none
+SPARSE_PATIENCE = 4  # times its usual silence, after which it is missing
 WILD_FACTOR = 1e4  # times the baseline's largest magnitude
 STUCK_FACTOR = 10  # a run this many times longer than any other is a stuck sensor
 ROUND_BY_CHANCE = 0.01  # ten times the share of rows that start three round values by chance
@@ -102,6 +105,22 @@ def _levels(values: Floats) -> NDArray[np.int64]:
     return levels
 
 
+def hold_sparse(values: Floats) -> NDArray[np.int64]:
+    """Carry forward the values of channels that are logged less often than the rest.
+
+    Returns how many rows each channel's values may be carried.
+    """
+    reaches, rows = np.zeros(values.shape[1], np.int64), np.arange(len(values))
+    for i in np.flatnonzero(np.isnan(values).mean(axis=0) > SPARSE_SHARE):
+        known = values[:, i] == values[:, i]
+        silences = np.diff(rows[known]) - 1
+        if np.mean(silences > 0) > SPARSE_SHARE:
+            reaches[i] = SPARSE_PATIENCE * np.quantile(silences, 0.9)
+            latest = np.maximum.accumulate(np.where(known, rows, 0))
+            values[:, i] = np.where(rows - latest <= reaches[i], values[latest, i], np.nan)
+    return reaches
+
+
 def drop_stuck(values: Floats) -> None:
     """Replace with NaN the one long stretch in which a lively sensor stood still on its own."""
     longest, second, start, stop = _runs(values)
@@ -121,7 +140,7 @@ def drop_spikes(values: Floats) -> None:
     ranked = np.sort(distances, axis=0)
     # A quantised or held channel mostly equals the median, so its usual jump counts as well.
     usual_jump = ranked[-((ranked > 0).sum(axis=0) // 2) - 1, np.arange(values.shape[1])]
-    scale = np.maximum(ranked[len(ranked) * 9 // 10], usual_jump)
+    scale = np.maximum(ranked[-1 - int(SPIKE_SHARE * len(ranked))], usual_jump)
     values[distances > SPIKE_SIZE * scale] = np.nan
 
 

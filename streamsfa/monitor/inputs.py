@@ -1,8 +1,8 @@
 """Lining up what callers pass with a monitor's channels and clock."""
 
 import math
-import re
-from collections.abc import Hashable, Iterable, Sequence
+import struct
+from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,26 +10,13 @@ import numpy as np
 
 from streamsfa.core import frames
 from streamsfa.core.frames import Floats
+from streamsfa.core.rows import Keys, getter
+from streamsfa.monitor.readings import FIRST_SLOW
 
 MAX_CHANNELS = 2000  # the model is a square of this
 
 
-def canonical(names: Iterable[Hashable]) -> list[Hashable]:
-    """Sort names as people would, so that results do not depend on the order of a dict's keys.
-
-    >>> canonical(["x10", "x2", "rpm"])
-    ['rpm', 'x2', 'x10']
-    """
-
-    def key(name: Hashable) -> tuple[str, str]:
-        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(name)), repr(name)
-
-    return sorted(names, key=key)
-
-
-def read_table(
-    X: Any, names: Sequence[Hashable] | None, known: tuple[Hashable, ...]
-) -> tuple[Floats, tuple[Hashable, ...]]:
+def read_table(X: Any, names: Sequence[Hashable] | None, known: Keys) -> tuple[Floats, Keys]:
     """Return a table's values and names. An unnamed array's columns are the `known` channels."""
     values, columns = frames.read(X)
     names = tuple(names) if names is not None else columns
@@ -41,18 +28,6 @@ def read_table(
             "pass a data frame, or `inputs` with a distinct name for each column"
         )
     return values, names
-
-
-def arrange(values: Floats, names: tuple[Hashable, ...], inputs: tuple[Hashable, ...]) -> Floats:
-    """Return a copy of the columns in the order of `inputs`, with NaN for those not given."""
-    if names == inputs:
-        return np.array(values, order="C")
-    arranged = np.full((len(values), len(inputs)), math.nan)
-    places = {name: place for place, name in enumerate(inputs)}
-    for column, name in enumerate(names):
-        if name in places:
-            arranged[:, places[name]] = values[:, column]
-    return arranged
 
 
 def read_time(time: Any) -> float:
@@ -76,3 +51,16 @@ def read_times(times: Any, rows: int) -> Floats:
     elif array.dtype.kind not in "fiu":
         array = np.array([read_time(time) for time in array.tolist()], float)
     return np.where(np.isfinite(array), array, math.nan).astype(np.float64, copy=False)
+
+
+class OneRow:
+    """Arrays for one row at a time, made once since that costs more than scoring it."""
+
+    def __init__(self, inputs: Keys, n_components: int) -> None:
+        self.buffer = bytearray(8 * (1 + len(inputs)))
+        self.pack = struct.Struct(f"{1 + len(inputs)}d").pack_into
+        self.pick = getter(inputs)
+        self.times, row = np.split(np.frombuffer(self.buffer), [1])
+        self.values = row.reshape(1, len(inputs))
+        self.table = np.empty((1, FIRST_SLOW + n_components))
+        self.faults = np.zeros((1, len(inputs)), np.uint8)

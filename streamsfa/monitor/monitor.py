@@ -1,7 +1,6 @@
 """`Monitor`, the river anomaly detector."""
 
 import math
-import operator
 import os
 import struct
 from collections.abc import Hashable, Mapping, Sequence
@@ -13,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
-from streamsfa.core import archive, frames
+from streamsfa.core import archive
 from streamsfa.core.frames import Floats
+from streamsfa.core.rows import Keys, align, canonical, read_row
 from streamsfa.monitor import idle as idle_rule
 from streamsfa.monitor import inputs as given
 from streamsfa.monitor import readings, state
 from streamsfa.monitor.baseline import MIN_ROWS, SAMPLE_ROWS, collect
 from streamsfa.monitor.durations import seconds
-from streamsfa.monitor.fit import fit
+from streamsfa.monitor.fit import SCARCE, fit
 from streamsfa.monitor.readings import Reading, Readings
 from streamsfa.monitor.watch import watch
 
@@ -66,7 +66,7 @@ class Monitor(base.AnomalyDetector):
         sensitivity: float = 1.0,
         idle: str | None = None,
         n_components: int = 3,
-        keep: Sequence[Hashable] = (),
+        keep: Sequence[Hashable] | None = None,
     ) -> None:
         if isinstance(baseline, str | timedelta):
             self._length = math.inf, seconds(baseline)
@@ -84,7 +84,7 @@ class Monitor(base.AnomalyDetector):
         self.sensitivity = sensitivity
         self.idle = idle
         self.n_components = n_components
-        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        self.keep = [keep] if isinstance(keep, str) else keep
 
         self._stream = np.zeros(1, state.STREAM)
         self._stream["time"] = math.nan
@@ -129,7 +129,7 @@ class Monitor(base.AnomalyDetector):
         values, names = given.read_table(X, inputs, self.inputs)
         times = given.read_times(time, len(values))
         self._meet(names, times)
-        values = given.arrange(values, names, self.inputs)
+        values = np.array(align(values, names, self.inputs), order="C")
         table = np.empty((len(values), readings.FIRST_SLOW + self.n_components))
         faults = np.zeros(values.shape, np.uint8)
         self._advance(values, times, table, faults)
@@ -154,8 +154,8 @@ class Monitor(base.AnomalyDetector):
         rows, kept = self._stream[["rows", "kept"]].item()
         if rows < MIN_ROWS:
             raise ValueError(f"the baseline has {rows} rows, and needs at least {MIN_ROWS}")
-        order = [self.inputs.index(name) for name in given.canonical(self.inputs)]
-        result = fit(self._sample[:kept], self._stream, self.inputs, order, self.keep)
+        order = [self.inputs.index(name) for name in canonical(self.inputs)]
+        result = fit(self._sample[:kept], self._stream, self.inputs, order, self.keep or ())
         if result.model is None:
             self.rebaseline()
         else:
@@ -227,9 +227,9 @@ class Monitor(base.AnomalyDetector):
     def __reduce__(self) -> tuple[Any, tuple[bytes]]:
         return self.from_bytes, (self.to_bytes(),)
 
-    def _set_inputs(self, inputs: tuple[Hashable, ...]) -> None:
+    def _set_inputs(self, inputs: Keys) -> None:
         self.inputs = inputs
-        self._one = _OneRow(inputs, self.n_components)
+        self._one = given.OneRow(inputs, self.n_components)
         names = [str(name) for name in inputs]
         named = self._idle_channel in names
         self._stream["idle_column"] = names.index(self._idle_channel or "") if named else -1
@@ -253,7 +253,7 @@ class Monitor(base.AnomalyDetector):
         new = tuple(name for name in names if name not in known)
         if self._model is not None:
             late = new[: max(given.MAX_CHANNELS - len(self.ignored), 0)]
-            self.ignored |= dict.fromkeys(late, _UNSEEN)
+            self.ignored |= dict.fromkeys(late, SCARCE)
         elif len(self.inputs) + len(new) > given.MAX_CHANNELS:
             raise ValueError(
                 f"found {len(self.inputs) + len(new)} channels, and a monitor takes at most "
@@ -263,7 +263,7 @@ class Monitor(base.AnomalyDetector):
             self._set_inputs(self.inputs + new)
             self._sample = self._new_sample(self._sample[: self._stream["kept"][0]])
 
-    def _load_row(self, x: Mapping[Any, Any], time: Any, learn: bool) -> "_OneRow":
+    def _load_row(self, x: Mapping[Any, Any], time: Any, learn: bool) -> given.OneRow:
         one = self._one
         seconds = math.nan if time is None else given.read_time(time)
         timeless = time is None and self._model is None and self._length[1] < math.inf
@@ -273,11 +273,11 @@ class Monitor(base.AnomalyDetector):
                 return one
             except (KeyError, TypeError, OverflowError, struct.error):
                 pass
-        row = {name: frames.number(x[name], name) for name in given.canonical(x)}
+        values, names = read_row(x)
         if learn:
-            self._meet(tuple(row), np.array([seconds]))
+            self._meet(canonical(names), np.array([seconds]))
         one = self._one
-        one.pack(one.buffer, 0, seconds, *(row.get(name, math.nan) for name in self.inputs))
+        one.times[:], one.values[:] = seconds, align(values, names, self.inputs)
         return one
 
     def _ends_baseline(self, time: Any) -> bool:
@@ -294,7 +294,8 @@ class Monitor(base.AnomalyDetector):
             if not complete:
                 return
             self.end_baseline()
-            values, times, table, faults = (a[taken:] for a in (values, times, table, faults))
+            values, times = values[taken:], times[taken:]
+            table, faults = table[taken:], faults[taken:]
         self._watch(values, times, table, faults, True)
 
     def _watch(
@@ -306,23 +307,5 @@ class Monitor(base.AnomalyDetector):
         )
 
 
-_UNSEEN = "too few values in the baseline"
-
-
 def _hashable(name: Any) -> Hashable:
     return tuple(map(_hashable, name)) if isinstance(name, list) else name
-
-
-class _OneRow:
-    """Arrays for one row at a time, made once since that costs more than scoring it."""
-
-    def __init__(self, inputs: tuple[Hashable, ...], n_components: int) -> None:
-        self.buffer = bytearray(8 * (1 + len(inputs)))
-        self.pack = struct.Struct(f"{1 + len(inputs)}d").pack_into
-        self.pick: Any = lambda x: [x[name] for name in inputs]
-        if len(inputs) > 1:
-            self.pick = operator.itemgetter(*inputs)
-        self.times, row = np.split(np.frombuffer(self.buffer), [1])
-        self.values = row.reshape(1, len(inputs))
-        self.table = np.empty((1, readings.FIRST_SLOW + n_components))
-        self.faults = np.zeros((1, len(inputs)), np.uint8)

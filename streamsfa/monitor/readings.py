@@ -99,7 +99,7 @@ class Readings(Mapping[str, NDArray[Any]]):
     The attributes give the same as plain numeric arrays, for code that must be fast.
     """
 
-    inputs: tuple[str, ...]
+    inputs: tuple[Any, ...]
     observed: NDArray[np.float64]  # (rows, inputs)
     table: NDArray[np.float64]
     fault_code: NDArray[np.uint8]  # (rows, inputs), indices into FAULTS

@@ -94,6 +94,9 @@ def check(
     stuck = suspect = 0
     for channel in channels:
         value = history[channel.lag - 1] if channel.lag else row[channel.column]
+        channel.silence = channel.silence + 1 if math.isnan(value) else 0
+        if 0 < channel.silence <= channel.reach and not channel.absence:
+            value = channel.last
         fault = r.SOUND
         if math.isnan(value):
             fault = r.MISSING
@@ -123,5 +126,5 @@ def check(
     for lag in range(len(history) - 1, 0, -1):
         history[lag] = history[lag - 1]
     if len(history):
-        history[0] = row[channels[0].column]
+        history[0] = math.nan if channels[0].absence else channels[0].last
     return stuck, returned

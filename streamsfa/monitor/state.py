@@ -20,6 +20,7 @@ CHANNEL = np.dtype(
         ("step", "f8"),  # RMS change from row to row
         ("ceiling", "f8"),  # a greater magnitude is wild
         ("hold", "f8"),  # most equal values in a row; infinite if the channel cannot stick
+        ("reach", "i8"),  # rows that a value stands for, beyond its own, if the channel is sparse
         ("first_grid", "f8"),  # the power of ten that the baseline was rounded to, or zero
         ("top_grid", "f8"),  # the coarsest rounding that is looked for
         # The rest change with each row.
@@ -29,6 +30,7 @@ CHANNEL = np.dtype(
         ("last", "f8"),  # the last sound value
         ("z", "f8"),  # the same, standardised
         ("run", "i8"),  # rows that it has lasted
+        ("silence", "i8"),  # rows since it last had a value
         ("absence", "i8"),  # rows since the channel was last usable
         ("earlier_absence", "i8"),  # the same, one row ago
         ("blame", "f8"),  # its recent part in changed dynamics
@@ -39,8 +41,9 @@ CHANNEL = np.dtype(
 FEATURE = np.dtype(
     [
         ("slowness", "f8"),  # the variance of a step in the baseline
-        ("spread", "f8"),  # the variance of `offset` in the baseline
-        ("allowance", "f8"),  # at least 1: how much more variance a longer baseline might show
+        ("spread", "f8"),  # the variance allowed to `offset` at first
+        ("tolerance", "f8"),  # times its spread: how far it may shift, beyond chance
+        ("allowance", "f8"),  # at least 1: the square of its unit in wear
         ("wanders", "i8"),  # 1 if the baseline was too short to show where it belongs
         # The tracking model.
         ("level", "f8"),
@@ -73,7 +76,7 @@ SUMMARY = np.dtype(
         ("longest_spacing", "f8"),  # any more is a gap
         ("memory", "f8"),  # rows over which the tracking model learns
         ("patience", "i8"),  # rows of alarm after which a change is the new normal
-        ("drift_patience", "i8"),  # rows over the wear limit before `drifting`
+        ("drift_patience", "i8"),  # rows just over the wear limit before `drifting`
         # The rest change with each row.
         ("s_smooth", "f8", 2),
         ("alarm", "i8"),
@@ -81,7 +84,7 @@ SUMMARY = np.dtype(
         ("age", "i8"),  # rows of this alarm
         ("absorbed", "i8"),  # 1 if a level moved to meet the change behind this alarm
         ("drifting", "i8"),
-        ("drift_streak", "i8"),
+        ("drift_evidence", "f8"),
         ("block_rows", "i8"),
         ("tainted_blocks", "i8"),  # blocks still to pass before one is learned
     ]

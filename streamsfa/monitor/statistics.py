@@ -9,7 +9,8 @@ from streamsfa.core.jit import subkernel
 from streamsfa.monitor.state import Record, Table
 
 SMOOTHING = 0.1  # the newest row's weight in the four statistics
-WEAR_SMOOTHING = 0.02
+WHITE_SPREAD = SMOOTHING / 2  # about the variance of smoothed white noise
+WEAR_SMOOTHING = 0.04
 # What is remembered of one row is cut down to these multiples of the limit, so that a spike shows
 # in its own score but cannot keep the next rows' scores up.
 T_CLIP = 16.0

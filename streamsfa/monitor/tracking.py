@@ -5,23 +5,26 @@ from streamsfa.core.jit import subkernel
 from streamsfa.monitor.state import Record, Table
 from streamsfa.monitor.statistics import OFFSET, SMOOTHING, STEP
 
+LEAST_LIMIT = 34.0  # on T² and Te²: a lone feature alarms at 5.8 times the root of its spread
+MOST_TOLERATED = 5.0**2  # a lasting shift of five standard deviations is never put down to nature
+
 RAISE_ROWS = 3  # over the limit; a spike makes two large steps
-CLEAR_ROWS = 15
-CLEAR_SCORE = 0.7
+CLEAR_SCORE = 0.8
+CLEAR_SHARE = 0.1  # of an alarm's length, more rows under that score end it
+CLEAR_ROWS = 24  # at most
 CLEAR_WEAR = 0.8  # of the limit
 
 # Spreads are learned a block late, and only if no alarm fell in or just after the block. So the
 # onset of a fault is never learned.
-BLOCK_ROWS = 50
-SPREAD_GAIN = 1.0
-LEVEL_MEMORIES = 3.0  # levels move this many times more slowly than spreads
+BLOCK_ROWS = 25
+SPREAD_GAIN = 1.3  # rows near an alarm are left out, which makes spreads look smaller
+LEVEL_MEMORIES = 2.0  # levels move this many times more slowly than spreads
 SLOWNESS_MEMORIES = 4.0
 SETTLING_ROWS = 100  # the end of a lasting alarm, in which the new normal is learned
 
 WANDER_RATE = 0.1  # how fast the level of a wandering feature follows it
 RELEASE = 0.2  # of the limit: a held feature that comes this near is followed again
 SLACK_RATE = 0.5  # a held feature's slack grows by this share of a random walk's variance
-HELD_SLACK = 0.3  # up to this, so that a jump far out of the baseline's range stays an alarm
 GAP_SLACK = 25.0  # after a gap, slack is the feature's allowance, up to this
 
 
@@ -35,7 +38,7 @@ def update_alarm(summary: Record, score: float, frozen: bool) -> bool:
     if settling:
         change = summary.age > summary.patience + SETTLING_ROWS
     else:
-        change = summary.streak >= (CLEAR_ROWS if summary.alarm else RAISE_ROWS)
+        change = summary.streak >= min(RAISE_ROWS + CLEAR_SHARE * summary.age, CLEAR_ROWS)
     adopted = change and summary.alarm and (settling or summary.absorbed)
     if change:
         summary.alarm = not summary.alarm
@@ -47,10 +50,11 @@ def update_alarm(summary: Record, score: float, frozen: bool) -> bool:
 def update_drift(summary: Record, share: float, adopted: bool) -> None:
     """Start or end a drift, given wear as a share of its limit."""
     # Wear takes a while to fall after a passing fault, so rows in alarm are no evidence.
-    summary.drift_streak = summary.drift_streak + 1 if share > 1 and not summary.alarm else 0
+    counts = share > 1 and not summary.alarm
+    summary.drift_evidence = summary.drift_evidence + share**2 if counts else 0.0
     if share < CLEAR_WEAR:
         summary.drifting = 0
-    elif summary.drift_streak >= summary.drift_patience or (adopted and share > 1):
+    elif summary.drift_evidence >= summary.drift_patience or (adopted and share > 1):
         summary.drifting = 1
 
 
@@ -59,11 +63,11 @@ def loosen(features: Table) -> None:
     """Allow for wandering features having gone anywhere usual while they were not seen."""
     for feature in features:
         if feature.wanders:
-            feature.slack = min(HELD_SLACK * feature.allowance, GAP_SLACK)
+            feature.slack = min(feature.allowance, GAP_SLACK)
 
 
 @subkernel
-def learn(features: Table, summary: Record, work: Floats, score: float, strictness: float) -> None:
+def learn(features: Table, summary: Record, work: Floats, score: float, sensitivity: float) -> None:
     """Let the tracking model learn from a row that has been scored."""
     if summary.age > summary.patience:
         _settle(features, summary, work)
@@ -73,7 +77,7 @@ def learn(features: Table, summary: Record, work: Floats, score: float, strictne
     for j in range(len(features)):
         feature = features[j]
         if feature.wanders:
-            limit = summary.t_limit[int(j >= summary.slow_count)] / strictness
+            limit = _limit(summary, j) / sensitivity
             _follow(feature, summary, work[OFFSET, j], work[OFFSET + 1, j], limit)
         else:
             feature.level += rate * feature.offset
@@ -93,7 +97,8 @@ def _follow(
     feature.held = offset**2 * precision > limit * (RELEASE if was_held else 1.0)
     if feature.held:
         growth = SLACK_RATE * feature.tracked_slowness
-        feature.slack = max(feature.slack, min(feature.slack + growth, HELD_SLACK))
+        room = MOST_TOLERATED / limit - feature.tracked_spread
+        feature.slack = max(feature.slack, min(feature.slack + growth, room))
         return
     if was_held and offset**2 > limit * feature.tracked_spread:
         summary.absorbed = 1
@@ -103,17 +108,20 @@ def _follow(
 
 @subkernel
 def _close_block(features: Table, summary: Record) -> None:
-    for feature in features:
+    rate = BLOCK_ROWS / summary.memory
+    for j in range(len(features)):
+        feature = features[j]
         if not summary.tainted_blocks:
-            spread, slowness = feature.tracked_spread, feature.tracked_slowness
-            spread += (
-                SPREAD_GAIN * feature.earlier_offset_squares - BLOCK_ROWS * spread
-            ) / summary.memory
-            slowness += (feature.earlier_step_squares - BLOCK_ROWS * slowness) / (
-                SLOWNESS_MEMORIES * summary.memory
+            spread = SPREAD_GAIN * feature.earlier_offset_squares / BLOCK_ROWS
+            tolerated = min(LEAST_LIMIT * feature.tolerance * spread, MOST_TOLERATED)
+            spread = max(spread, tolerated / _limit(summary, j))
+            _approach(
+                feature,
+                spread,
+                feature.earlier_step_squares / BLOCK_ROWS,
+                rate,
+                rate / SLOWNESS_MEMORIES,
             )
-            feature.tracked_spread = max(spread, feature.spread)
-            feature.tracked_slowness = max(slowness, feature.slowness)
         feature.earlier_offset_squares, feature.offset_squares = feature.offset_squares, 0.0
         feature.earlier_step_squares, feature.step_squares = feature.step_squares, 0.0
     summary.tainted_blocks = max(summary.tainted_blocks - 1, 0)
@@ -129,10 +137,23 @@ def _settle(features: Table, summary: Record, work: Floats) -> None:
         if summary.age == summary.patience + 1:
             feature.level = feature.position if feature.wanders else feature.drift
             feature.offset = feature.position - feature.level
-        spread = feature.tracked_spread + rate * (feature.offset**2 - feature.tracked_spread)
-        slowness = feature.tracked_slowness + rate * (work[STEP, j] ** 2 - feature.tracked_slowness)
-        feature.tracked_spread = max(spread, feature.spread)
-        feature.tracked_slowness = max(slowness, feature.slowness)
+        _approach(feature, feature.offset**2, work[STEP, j] ** 2, rate, rate)
+
+
+@subkernel
+def _approach(
+    feature: Record, spread: float, slowness: float, spread_rate: float, slowness_rate: float
+) -> None:
+    """Move the tracked variances towards new ones, but never below the baseline's."""
+    spread = feature.tracked_spread + spread_rate * (spread - feature.tracked_spread)
+    slowness = feature.tracked_slowness + slowness_rate * (slowness - feature.tracked_slowness)
+    feature.tracked_spread = max(spread, feature.spread)
+    feature.tracked_slowness = max(slowness, feature.slowness)
+
+
+@subkernel
+def _limit(summary: Record, feature: int) -> float:
+    return float(summary.t_limit[int(feature >= summary.slow_count)])
 
 
 @subkernel
@@ -143,7 +164,7 @@ def _return_home(features: Table, summary: Record, work: Floats) -> None:
         if not features[j].wanders:
             home += features[j].position ** 2 * work[OFFSET + 1, j]
             away += features[j].offset ** 2 * work[OFFSET + 1, j]
-    if home < CLEAR_SCORE * summary.t_limit[0] < away - home:
+    if home < CLEAR_SCORE * summary.t_limit.max() < away - home:
         for feature in features:
             if not feature.wanders:
                 feature.level, feature.offset = 0.0, feature.position

@@ -36,11 +36,11 @@ def watch(
     if not learn:
         streams, summaries, history = streams.copy(), summaries.copy(), history.copy()
         channels, features = channels.copy(), features.copy()
-    stream, summary = streams[0], summaries[0]
     work = np.empty((statistics.SCRATCH_ROWS, len(features)))
     score = 0.0
     for t in range(len(values)):
-        reading = table[t]
+        # Within the loop, since a record does not keep its array alive, and these may be copies.
+        stream, summary, reading = streams[0], summaries[0], table[t]
         spacing = sensors.admit(values[t], times[t], stream, reading)
         if stream.idle:
             continue

@@ -3,7 +3,7 @@
 try:
     import pyspark  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("streamsfa.spark needs: pip install 'streamsfa[spark]'") from error
+    raise ModuleNotFoundError("streamsfa.spark needs: pip install '.[spark]' in a clone") from error
 
 from streamsfa.spark.fitting import fit
 from streamsfa.spark.monitoring import monitor_fleet, save_state

@@ -38,7 +38,7 @@ def _longest_sheet(path: Path) -> pl.DataFrame:
     try:
         import fastexcel
     except ImportError:
-        raise ValueError("reading a workbook needs: pip install 'streamsfa[tables]'") from None
+        raise ValueError("reading a workbook needs: pip install '.[tables]' in a clone") from None
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise ValueError(f"the workbook is over {MAX_WORKBOOK_BYTES >> 20} MiB: save it as CSV")
     try:
