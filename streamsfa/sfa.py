@@ -16,7 +16,7 @@ from streamsfa.features.expansion import Expansion, Function, function_name
 from streamsfa.streaming import saving
 from streamsfa.streaming.columns import Columns
 from streamsfa.streaming.options import Options
-from streamsfa.streaming.solution import project_packed
+from streamsfa.streaming.solution import projector
 from streamsfa.streaming.stream import Stream
 
 
@@ -271,7 +271,7 @@ class SFA(base.Transformer):
         if solution.expands:
             rows = self._stream.window(packed, solution.keys)
             packed = solution.expansion.terms(rows, solution.origin).tobytes()
-        return project_packed(packed, table)
+        return projector()(packed, table)
 
     def _project_many(self, X: Any, table: Floats) -> Floats:
         rows, names, _ = self._columns.read(X, self._stream.keys)

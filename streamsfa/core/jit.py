@@ -59,6 +59,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def direct(function: Function, *like: Any) -> Function:
+    """Return a kernel for arguments of exactly these types, which it then does not check.
+
+    For one row, finding out the types costs more than the work.
+    """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, like))))
+
+
 def subkernel(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(Function, _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+    return cast(
+        Function,
+        _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True),
+    )

@@ -10,7 +10,7 @@ from numba.extending import get_cython_function_address
 from streamsfa.core.frames import Floats
 from streamsfa.core.jit import subkernel
 
-BLAS_WIDTH = 96  # below this, BLAS spends more on packing its operands than it gains
+BLAS_WIDTH = 256  # below this, BLAS spends more on packing its operands than it gains
 
 # Numba's own `@` would call gemm, which does twice the work. Kernels that call an address cannot
 # be cached, so the routine is linked by name.

@@ -60,7 +60,8 @@ class OneRow:
         self.buffer = bytearray(8 * (1 + len(inputs)))
         self.pack = struct.Struct(f"{1 + len(inputs)}d").pack_into
         self.pick = getter(inputs)
-        self.times, row = np.split(np.frombuffer(self.buffer), [1])
-        self.values = row.reshape(1, len(inputs))
+        floats = np.frombuffer(self.buffer)
+        self.times, self.values = floats[:1], floats[1:].reshape(1, len(inputs))
         self.table = np.empty((1, FIRST_SLOW + n_components))
         self.faults = np.zeros((1, len(inputs)), np.uint8)
+        self.arrays = self.values, self.times, self.table, self.faults

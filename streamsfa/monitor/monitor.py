@@ -3,7 +3,7 @@
 import math
 import os
 import struct
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from river import base
 
 from streamsfa.core import archive
 from streamsfa.core.frames import Floats
+from streamsfa.core.jit import direct
 from streamsfa.core.rows import Keys, align, canonical, read_row
 from streamsfa.monitor import idle as idle_rule
 from streamsfa.monitor import inputs as given
@@ -23,6 +24,8 @@ from streamsfa.monitor.durations import seconds
 from streamsfa.monitor.fit import SCARCE, fit
 from streamsfa.monitor.readings import Reading, Readings
 from streamsfa.monitor.watch import watch
+
+_PARAMS = ("baseline", "sensitivity", "idle", "n_components", "keep")
 
 
 class Monitor(base.AnomalyDetector):
@@ -74,7 +77,7 @@ class Monitor(base.AnomalyDetector):
             self._length = float(baseline), math.inf
         else:
             raise ValueError(
-                f'baseline is {baseline!r}; give {MIN_ROWS} or more rows, or a duration such as "7d"'
+                f'baseline is {baseline!r}; give at least {MIN_ROWS} rows, or a duration like "7d"'
             )
         if not 0 < sensitivity < math.inf:
             raise ValueError(f"sensitivity must be a positive number, not {sensitivity!r}")
@@ -98,19 +101,19 @@ class Monitor(base.AnomalyDetector):
     def score_one(self, x: Mapping[Any, Any], time: Any = None) -> float:
         """Return a row's score without learning it: 1 is the limit, and 0 while learning."""
         if self._model is not None:
-            one = self._load_row(x, time, learn=False)
-            return self._watch(one.values, one.times, one.table, one.faults, False)
+            self._load_row(x, time, learn=False)
+            return (self._watch_one or self._bind_one())(self.sensitivity, False)
         if self._stream["rows"][0] >= MIN_ROWS and self._ends_baseline(time):
             return self.from_bytes(self.to_bytes()).update(x, time)["score"] or 0.0
         return 0.0
 
     def learn_one(self, x: Mapping[Any, Any], time: Any = None) -> None:
         """Learn the next row. None, NaN and an absent key are missing values."""
-        one = self._load_row(x, time, learn=True)
+        self._load_row(x, time, learn=True)
         if self._model is None:
-            self._advance(one.values, one.times, one.table, one.faults)
+            self._advance(*self._one.arrays)
         else:
-            self._watch(one.values, one.times, one.table, one.faults, True)
+            (self._watch_one or self._bind_one())(self.sensitivity, True)
 
     def update(self, x: Mapping[Any, Any], time: Any = None) -> Reading:
         """Score the next row, then learn it. `time` is a datetime or seconds since the epoch."""
@@ -142,6 +145,7 @@ class Monitor(base.AnomalyDetector):
     def rebaseline(self) -> None:
         """Forget the model and take the next rows as healthy, as after a repair."""
         self._model: state.Model | None = None
+        self._watch_one: Callable[[float, bool], float] | None = None
         self.ignored: dict[Hashable, str] = {}
         self.notes: list[str] = []
         self._stream[["rows", "kept", "stride", "elapsed", "leapt"]] = 0, 0, 1, 0, 0
@@ -179,7 +183,7 @@ class Monitor(base.AnomalyDetector):
 
     @property
     def weights(self) -> Floats:
-        """Each input's weight in each feature, in its own units. A lone sensor's lags are summed."""
+        """Each input's weight in each feature, in its own units, summed over any lags."""
         weights = np.zeros((len(self.inputs), len(self.slowness)))
         if self._model is not None:
             channels = self._model.channels
@@ -189,11 +193,11 @@ class Monitor(base.AnomalyDetector):
 
     def to_bytes(self) -> bytes:
         """Return the monitor in a versioned format that runs no code when it is loaded."""
-        params = self._get_params()
+        params = {name: getattr(self, name) for name in _PARAMS}
         if isinstance(self.baseline, timedelta):
             params["baseline"] = f"{self.baseline.total_seconds():f}s"
         fields = {"inputs": self.inputs, "ignored": [*self.ignored.items()], "notes": self.notes}
-        arrays = state.flatten({"stream": self._stream})
+        arrays = {"stream": state.plain(self._stream)}
         if self._model is None:
             arrays["sample"] = self._sample[: self._stream["kept"][0]]
         else:
@@ -205,7 +209,7 @@ class Monitor(base.AnomalyDetector):
         """Undo `to_bytes`."""
         fields, arrays = archive.unpack("Monitor", bytes(data))
         monitor = cls(**fields["params"])
-        monitor._stream = state.rebuild("stream", state.STREAM, arrays)
+        monitor._stream = arrays["stream"].view(state.STREAM)
         monitor._set_inputs(tuple(map(_hashable, fields["inputs"])))
         monitor.ignored = {_hashable(name): reason for name, reason in fields["ignored"]}
         monitor.notes = fields["notes"]
@@ -263,14 +267,14 @@ class Monitor(base.AnomalyDetector):
             self._set_inputs(self.inputs + new)
             self._sample = self._new_sample(self._sample[: self._stream["kept"][0]])
 
-    def _load_row(self, x: Mapping[Any, Any], time: Any, learn: bool) -> given.OneRow:
+    def _load_row(self, x: Mapping[Any, Any], time: Any, learn: bool) -> None:
         one = self._one
         seconds = math.nan if time is None else given.read_time(time)
         timeless = time is None and self._model is None and self._length[1] < math.inf
         if type(x) is dict and len(x) == len(self.inputs) and not timeless:
             try:
                 one.pack(one.buffer, 0, seconds, *one.pick(x))
-                return one
+                return
             except (KeyError, TypeError, OverflowError, struct.error):
                 pass
         values, names = read_row(x)
@@ -278,7 +282,6 @@ class Monitor(base.AnomalyDetector):
             self._meet(canonical(names), np.array([seconds]))
         one = self._one
         one.times[:], one.values[:] = seconds, align(values, names, self.inputs)
-        return one
 
     def _ends_baseline(self, time: Any) -> bool:
         elapsed, last = self._stream[["elapsed", "time"]].item()
@@ -296,15 +299,17 @@ class Monitor(base.AnomalyDetector):
             self.end_baseline()
             values, times = values[taken:], times[taken:]
             table, faults = table[taken:], faults[taken:]
-        self._watch(values, times, table, faults, True)
+        rows = values, times, table, faults
+        watch(*rows, self._stream, *self._model, float(self.sensitivity), True)
 
-    def _watch(
-        self, values: Floats, times: Floats, table: Floats, faults: NDArray[np.uint8], learn: bool
-    ) -> float:
+    def _bind_one(self) -> Callable[[float, bool], float]:
+        """Tie the kernel to the arrays for one row and to the model, until a rebaseline."""
         assert self._model is not None
-        return watch(
-            values, times, self._stream, *self._model, float(self.sensitivity), table, faults, learn
-        )
+        arguments = *self._one.arrays, self._stream, *self._model
+        compiled = direct(watch, *arguments, 1.0, True)
+        # A closure, where river's measure of a model's memory stops.
+        self._watch_one = lambda sensitivity, learn: compiled(*arguments, sensitivity, learn)
+        return self._watch_one
 
 
 def _hashable(name: Any) -> Hashable:

@@ -27,7 +27,7 @@ def is_error_code(value: float) -> bool:
 
 @subkernel
 def admit(row: Floats, time: float, stream: Record, reading: Floats) -> float:
-    """Start a reading, and settle whether the machine is idle. Return the seconds since the last."""
+    """Start a reading, settle whether the machine is idle, and return the row's spacing."""
     stream.seq += 1
     reading[:] = math.nan
     reading[r.SEQ], reading[r.TIME] = stream.seq, time

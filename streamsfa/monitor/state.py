@@ -1,4 +1,7 @@
-"""All that a monitor knows once its baseline is learned, as arrays that kernels update in place."""
+"""All that a monitor knows, as arrays that kernels update in place.
+
+These layouts are part of the saved format: changing one needs a new version and a migration.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -119,30 +122,14 @@ class Model(NamedTuple):
     history: Floats  # a lone sensor's last values, newest first; empty for several sensors
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Return plain arrays by name, so that saved monitors do not depend on field order."""
-        tables = {name: getattr(self, name) for name in _TABLES}
-        return {"weights": self.weights, "history": self.history} | flatten(tables)
+        return {name: plain(array) for name, array in self._asdict().items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
-        tables = {name: rebuild(name, dtype, arrays) for name, dtype in _TABLES.items()}
-        return cls(weights=arrays["weights"], history=arrays["history"], **tables)
+        dtypes = CHANNEL, FEATURE, SUMMARY, np.float64, np.float64
+        return cls(*(arrays[name].view(d) for name, d in zip(cls._fields, dtypes, strict=True)))
 
 
-_TABLES = {"channels": CHANNEL, "features": FEATURE, "summary": SUMMARY}
-
-
-def flatten(tables: dict[str, Table]) -> dict[str, NDArray[Any]]:
-    return {
-        f"{name}.{field}": table[field]
-        for name, table in tables.items()
-        for field in table.dtype.names or ()
-    }
-
-
-def rebuild(name: str, dtype: np.dtype[Any], arrays: dict[str, NDArray[Any]]) -> Table:
-    columns = {field: arrays[f"{name}.{field}"] for field in dtype.names or ()}
-    table = np.empty(max(map(len, columns.values())), dtype)
-    for field, column in columns.items():
-        table[field] = column
-    return table
+def plain(array: NDArray[Any]) -> NDArray[np.int64]:
+    """Return the form in which an array is saved. Any field takes 8 bytes."""
+    return array.view(np.int64)

@@ -18,6 +18,8 @@ BLAME_FROM = 0.5  # the share of its limit from which the dynamics are traced to
 def watch(
     values: Floats,
     times: Floats,
+    table: Floats,
+    faults: NDArray[np.uint8],
     streams: Table,
     channels: Table,
     features: Table,
@@ -25,8 +27,6 @@ def watch(
     weights: Floats,
     history: Floats,
     sensitivity: float,
-    table: Floats,
-    faults: NDArray[np.uint8],
     learn: bool,
 ) -> float:
     """Fill `table` and `faults` with a reading for each row, and return the last score.

@@ -72,7 +72,7 @@ class Options:
         """Return the rows until the next solve, after one that so many `rows` went into."""
         if self.solve_every:
             return int(self.solve_every)
-        growth = min(max(terms // 8, 2), 8)  # wide models pay more for a solve
+        growth = min(max(terms // 8, 2), 16)  # wide models pay more for a solve
         longest = max(LONGEST_INTERVAL, 25 * ROWS_PER_TERM * terms)
         if self.half_life:
             tracking = max(self.half_life / 2, ROWS_PER_TERM * terms, SHORTEST_INTERVAL)

@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamsfa.core import solver
 from streamsfa.core.frames import LARGEST, Floats
-from streamsfa.core.jit import kernel, subkernel
+from streamsfa.core.jit import direct, kernel, subkernel
 from streamsfa.core.rows import Keys, align, getter
 from streamsfa.features.expansion import Expansion
 
@@ -34,7 +35,7 @@ class Solution:
     @functools.cached_property
     def whitening(self) -> Floats:
         """A table like `table` whose outputs are the ZCA-whitened terms."""
-        return np.vstack([self.table[0], solver.zca(self.covariance).T])
+        return np.ascontiguousarray(np.vstack([self.table[0], solver.zca(self.covariance).T]))
 
     def pack(self, x: Any) -> bytes | None:
         """Return a dict's values as floats, if it holds a number for each channel and no more."""
@@ -97,8 +98,14 @@ def _project(terms: Floats, table: Floats, out: Floats) -> None:
             out[t, k] = _output(terms, t, table, k)
 
 
+@functools.cache
+def projector() -> Callable[[bytes, Floats], list[float]]:
+    """Return `_project_packed`, compiled."""
+    return direct(_project_packed, b"", np.empty((2, 2)))
+
+
 @kernel
-def project_packed(packed: bytes, table: Floats) -> list[float]:
+def _project_packed(packed: bytes, table: Floats) -> list[float]:
     """Return the outputs of `table` for one row of terms. Bytes and lists cross over fastest."""
     terms = np.frombuffer(packed, np.float64).reshape((1, table.shape[1]))
     return [_output(terms, 0, table, k) for k in range(len(table) - 1)]

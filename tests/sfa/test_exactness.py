@@ -12,7 +12,7 @@ from tests import naive
 from tests.sfa.signals import assert_matches, correlation, dicts, fed, fitted, mixture
 
 
-@pytest.mark.parametrize("channels", [1, 2, 3, 5, 8, 33, 95, 96, 131])
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 8, 33, 131, 255, 256])
 @pytest.mark.parametrize("difference", ["forward", "central"])
 @pytest.mark.parametrize("half_life", [None, 700])
 def test_it_equals_batch_sfa(channels, difference, half_life):
