@@ -160,7 +160,7 @@ class Clock:
     def rearrange(self, order: list[int]) -> None:
         """Keep the channels at these slots, in this order; -1 adds a new one."""
         self.clocks = np.vstack([self.clocks, UNSEEN])[order]
-        self.prints = np.pad(self.prints, [(0, 1), (0, 0)])[order]
+        self.prints = np.vstack([self.prints, np.zeros(2, np.uint64)])[order]
 
     def judge(
         self,

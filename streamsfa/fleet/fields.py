@@ -1,5 +1,6 @@
 """Which fields the model sees. A counter or a battery level would pass for the slowest feature."""
 
+import functools
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -53,6 +54,11 @@ def why_left_out(field: str, settings: AssetSettings) -> str | None:
         return "excluded"
     if matches(field, settings.keep):
         return None
+    return _housekeeping(field)
+
+
+@functools.lru_cache(maxsize=4096)  # a fleet's assets mostly share their names
+def _housekeeping(field: str) -> str | None:
     words = " ".join(_WORD.findall(_UNIT.sub("", field))).lower()
     for what, pattern in _PATTERNS.items():
         if pattern.search(words):

@@ -197,7 +197,7 @@ class Monitor(base.AnomalyDetector):
         if isinstance(self.baseline, timedelta):
             params["baseline"] = f"{self.baseline.total_seconds():f}s"
         fields = {"inputs": self.inputs, "ignored": [*self.ignored.items()], "notes": self.notes}
-        arrays = {"stream": state.plain(self._stream)}
+        arrays: dict[str, NDArray[Any]] = {"stream": state.plain(self._stream)}
         if self._model is None:
             arrays["sample"] = self._sample[: self._stream["kept"][0]]
         else:
