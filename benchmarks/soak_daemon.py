@@ -27,7 +27,9 @@ BASELINE_WEEKS = 2
 WEEKS_A_MONTH = 52 / 12
 CHANNELS = ("rpm", "load", "amps", "flow", "pressure", "vibration", "bearing", "ambient")
 STATE_MB = 32  # the journal, the input that is being scored, and the write-ahead log
-ASSET_MB = 1.5  # its model, and its history before a roll-up
+HISTORY_MB = 1.5  # an asset's, before a roll-up
+# A model holds its baseline's rows while it learns them, and the journal may grow as large.
+ASSET_MB = HISTORY_MB + 2 * BASELINE_WEEKS * WEEK * (1 + len(CHANNELS)) * 8 / 1e6
 _STATUS = re.compile(rb'^{"asset":"(\w+)".*?"status":"(\w+)"', re.MULTILINE)
 
 

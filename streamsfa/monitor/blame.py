@@ -85,8 +85,10 @@ def name_sensors(
         remove(residual, weights[best], precisions)
         channel = channels[best]
         expected = channel.z - remove(now, weights[best], precisions)
-        reading[r.FIRST_INDEX + rank] = channel.column
-        reading[r.FIRST_SHARE + rank] = 1.0 if channels[-1].lag else parts[best] / total
+        share = parts[best] / total
+        if channels[-1].lag:  # a lone sensor's past shares its fault, and predicts nothing
+            share, expected = 1.0, 0.0
+        reading[r.FIRST_INDEX + rank], reading[r.FIRST_SHARE + rank] = channel.column, share
         reading[r.FIRST_EXPECTED + rank] = channel.mean + expected * channel.deviation
 
 

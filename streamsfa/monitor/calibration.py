@@ -31,7 +31,7 @@ SPREAD_MARGIN = 0.005
 
 WEAR_FLOOR = 2.5  # a smaller drift may be certain, but is not worth a visit
 WEAR_SWING = 0.25  # the most that one healthy feature adds to the square of wear, on average
-WEAR_TAIL = 18.0  # −log of the chance that steady wear is over its limit
+WEAR_TAIL = 8.0  # −log of the chance that steady wear is over its limit in any one row
 CREEP_MARGIN = 1.5  # a smaller excess is often chance
 
 

@@ -15,6 +15,7 @@ FOLDS = 5
 MIN_STEP_SHARE = 0.1  # of the rows; with fewer steps to go by, rows are taken as independent
 FEW_SAMPLES = 40.0  # independent ones: too few to trust a correlation
 RELATED_STEPS = 0.3  # the share of a channel's steps that others explain, for a real relation
+ROUNDING = 1e-12  # a smaller weight is what arithmetic left of an unrelated channel
 
 
 class Rows(NamedTuple):
@@ -72,6 +73,7 @@ def decompose(rows: Rows) -> Decomposition:
         growth[f - 1] = (((smoothed[fold] - means[f]) @ weights[f]) ** 2).mean(axis=0) / spread[f]
         surprise[fold] = (steps[fold] @ weights[f]) ** 2 / slowness[f]
     signed = np.ascontiguousarray(weights[0] * np.where(weights[0].sum(axis=0) < 0, -1, 1))
+    signed[np.abs(signed) < ROUNDING] = 0
     own = B[0].diagonal() / A[0].diagonal()
     return Decomposition(signed, slowness[0], spread[0], own, growth, surprise[rows.follows])
 

@@ -12,7 +12,7 @@ from streamsfa.monitor.state import Record, Table
 
 # What loggers and registers write for a failed reading, with either sign.
 ERROR_CODES = (999.0, 999.9, 6999.0, 7999.0, 9999.0, 9999.9, 32767.0, 32768.0, 65535.0, 99999.0)
-ERROR_CODE_DEVIATIONS = 10  # nearer to the mean than this, such a number may be a real value
+ERROR_CODE_DEVIATIONS = 4  # nearer to the mean than this, such a number may be a real value
 ABSURD = 1e30  # instruments report overload as 9.9e37
 MOVED = 10.0  # the standardised size given to any move of a channel that was constant
 SAME = 1e-14  # relative differences under this are arithmetic noise

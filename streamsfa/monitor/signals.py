@@ -6,7 +6,9 @@ from streamsfa.core.frames import Floats
 from streamsfa.core.jit import kernel
 
 SWING = 0.7  # standard deviations either side of the mean
-DOUBTFUL_SAMPLES = 14.0  # with so few independent ones, the true variance may be twice that seen
+DOUBTFUL_SAMPLES = (
+    16.0  # with so few independent ones, the true variance may be three times that seen
+)
 
 
 @kernel
@@ -28,7 +30,8 @@ def independent_samples(slowness: Floats, rows: int) -> Floats:
 def unseen(signals: Floats, samples: Floats | float) -> Floats:
     """Return how many times more variance a longer stretch of each signal might show."""
     # A smooth cycle is slow too, but each swing shows its whole range.
-    return 1 + (DOUBTFUL_SAMPLES / np.maximum(samples, _swings(signals))) ** 3
+    doubt = DOUBTFUL_SAMPLES / np.maximum(samples, _swings(signals))
+    return 1 + doubt + doubt**4
 
 
 def creep(variance: Floats, slowness: Floats, rate: float, margin: float = 1.0) -> Floats:

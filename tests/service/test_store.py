@@ -3,7 +3,9 @@
 import resource
 import sqlite3
 import subprocess
+import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from streamsfa.fleet.fleet import Fleet
 from streamsfa.fleet.settings import AssetSettings
 from streamsfa.service import pipeline, stopped
+from streamsfa.service.history import History
 from streamsfa_connectors.records import Records
 from tests.service.site import (
     BASELINE,
@@ -172,3 +175,18 @@ def test_a_daemon_carries_on_from_models_made_elsewhere(site):
     site.append(300, 310)
     assert site.run_to(310).status != "learning"
     assert seqs(site.readings()) == up_to(310)[300:]
+
+
+def test_a_state_folder_in_format_1_still_opens_whole(site):
+    """It holds a model of 250 rows, 50 more in the journal, and a history. Never write it again."""
+    with zipfile.ZipFile(Path(__file__).with_name("format_1.zip")) as saved:
+        saved.extractall(site.state)
+    with closing(History(site.state)) as history:
+        assert [event.kind for event in history.events("pump")] == ["baseline_learned"]
+        assert history.newest("pump") >= START + 249
+    site.append(290, 400)
+    site.append(400, 420, fault=20)
+    site.run_to(420)
+    statuses = {reading["seq"]: reading["status"] for reading in site.readings()}
+    assert {statuses[seq] for seq in range(301, 401)} == {"ok"}
+    assert (max(statuses), statuses[420]) == (420, "alarm")

@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets that docs/benchmarks.md describes."""
-    folder = Path(os.environ.get("STREAMSFA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    folder = Path(os.environ.get("STREAMSFA_DATA", Path(__file__).parents[1] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("no public data: set STREAMSFA_DATA to its folder")
     return folder
@@ -29,3 +29,9 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def _java_for_the_spark_page(request, program):
+    if request.path.name == "spark.md":
+        program("java")
