@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import platform
 import subprocess
 import sys
 import tempfile
@@ -209,8 +210,11 @@ def mdp(name: str, job: str, X: np.ndarray) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         np.save(rows := Path(folder) / "rows.npy", X)
         command = [python, "-I", "-W", "ignore", Path(__file__).with_name("mdp_peer.py"), job, rows]
-        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        return {name: float(subprocess.check_output(command, env=one_thread)) / len(X) * 1e9}
+        fair = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        if platform.machine() == "x86_64":
+            # On a new processor its old OpenBLAS picks slow kernels, and its AVX-512 ones can err.
+            fair["OPENBLAS_CORETYPE"] = "Haswell"
+        return {name: float(subprocess.check_output(command, env=fair)) / len(X) * 1e9}
 
 
 @functools.cache

@@ -143,7 +143,9 @@ class SFA(base.Transformer):
 
     def transform_one(self, x: Mapping[Any, Any]) -> dict[str, float]:
         """Return a row's slow features. A missing value counts as its mean."""
-        outputs = self._project_one(x, self._stream.learner.solution.table)
+        solution = self._stream.learner.solution
+        packed = (not solution.expands and solution.pack(x)) or self._pack_terms(x)
+        outputs = projector()(packed, solution.table)
         return dict(zip(self._outputs, outputs))  # noqa: B905 (a keyword would slow every row)
 
     def transform_many(self, X: Any) -> Any:
@@ -157,7 +159,8 @@ class SFA(base.Transformer):
     def whiten_one(self, x: Mapping[Any, Any]) -> dict[Hashable, float]:
         """Return a row's `terms`, ZCA-whitened: decorrelated, and each still close to itself."""
         solution = self._stream.learner.solution
-        white = solution.arrange(np.array(self._project_one(x, solution.whitening)), self.inputs)
+        outputs = projector()(self._pack_terms(x), solution.whitening)
+        white = solution.arrange(np.array(outputs), self.inputs)
         return dict(zip(self.terms, white.tolist(), strict=True))
 
     def whiten_many(self, X: Any) -> Any:
@@ -265,13 +268,13 @@ class SFA(base.Transformer):
         solution = self._stream.learner.solution
         return solution.arrange(solution.plain_table(), self.inputs)
 
-    def _project_one(self, x: Mapping[Any, Any], table: Floats) -> list[float]:
+    def _pack_terms(self, x: Mapping[Any, Any]) -> bytes:
         solution = self._stream.learner.solution
         packed = solution.pack(x) or align(*self._columns.read_row(x), solution.keys).tobytes()
         if solution.expands:
             rows = self._stream.window(packed, solution.keys)
             packed = solution.expansion.terms(rows, solution.origin).tobytes()
-        return projector()(packed, table)
+        return packed
 
     def _project_many(self, X: Any, table: Floats) -> Floats:
         rows, names, _ = self._columns.read(X, self._stream.keys)

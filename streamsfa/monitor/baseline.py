@@ -61,7 +61,7 @@ def collect(
     for t in range(len(values)):
         if stream.rows:
             _count_time(stream, times[t] - stream.time, duration)
-        if stream.elapsed >= duration and stream.rows >= MIN_ROWS:
+        if stream.rows >= rows or (stream.elapsed >= duration and stream.rows >= MIN_ROWS):
             return t, True
         spacing = admit(values[t], times[t], stream, table[t])
         if stream.idle:
@@ -76,6 +76,4 @@ def collect(
             _keep(values[t], spacing, stream, sample)
             stream.rows += 1
         stream.broken = not usable
-        if stream.rows >= rows:
-            return t + 1, True
-    return len(values), False
+    return len(values), stream.rows >= rows

@@ -164,3 +164,15 @@ def test_it_works_in_a_river_pipeline_and_filter():
     faulty = rows[-1] | {3: 40.0}
     assert gate.classify(gate.score_one(faulty))
     assert pipeline.score_one(faulty) > 1 > pipeline.score_one(rows[-1])
+
+
+def test_a_fit_that_is_interrupted_is_made_at_the_next_row(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rows, monitor = pump(200), Monitor(100)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("streamsfa.monitor.monitor.fit", interrupt)
+        monitor.update_many(rows[:100])
+    expected = watch(rows, baseline=100).table[100:]
+    np.testing.assert_array_equal(monitor.update_many(rows[100:]).table, expected)

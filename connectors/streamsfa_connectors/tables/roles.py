@@ -79,7 +79,7 @@ def assign_columns(
         ]
 
     strict = tag is None and final  # tags have names too, and a glob may hold other files
-    include = [_resolve(c, grid.names, "--include", strict) or c for c in options.include]
+    include = [_resolve(c, grid.names, "include", strict) or c for c in options.include]
     exclude = [_resolve(c, grid.names, "--exclude", strict) or c for c in options.exclude]
     ignored = {}
     for name in free:
