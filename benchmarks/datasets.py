@@ -28,10 +28,13 @@ def tennessee(data: Path) -> Iterator[Run]:
         yield Run(f"fault {fault}", np.vstack([baseline, rows])[:, columns], 500, faulty, gap=True)
 
 
-def skab(data: Path) -> Iterator[Run]:
+def skab(data: Path, baseline: int = 400) -> Iterator[Run]:
+    """The labelled files. A shorter baseline ends at the same row as the usual one."""
+    end = max(baseline, 400)
     for path in sorted(data.glob("skab/[ov]*/*.csv")):
         table = np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(1, 10))
-        yield Run(f"{path.parent.name}/{path.stem}", table[:, :8], 400, table[400:, 8] > 0)
+        name = f"{path.parent.name}/{path.stem}"
+        yield Run(name, table[end - baseline :, :8], baseline, table[end:, 8] > 0)
 
 
 def skab_healthy(data: Path, step: int = 100) -> Iterator[Run]:

@@ -168,6 +168,8 @@ def femto(data: Path) -> Iterator[Run]:
 def trials(data: Path) -> Iterator[tuple[str, Callable[[Method, list[Run]], Lines], list[Run]]]:
     yield "Tennessee Eastman", tennessee, list(datasets.tennessee(data))
     yield "SKAB, 34 files", skab, list(datasets.skab(data))
+    others = [run for baseline in (300, 350, 450) for run in datasets.skab(data, baseline)]
+    yield "SKAB, other baselines", skab, others
     yield "SKAB's healthy run", healthy, list(datasets.skab_healthy(data))
     yield "FEMTO bearings", wearing, list(femto(data))
     yield "C-MAPSS", wearing, list(datasets.cmapss(data))

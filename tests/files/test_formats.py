@@ -100,6 +100,13 @@ def test_snapshots_with_a_time_in_four_bare_columns_are_read(tmp_path):
     assert [reject.origin for reject in found.rejects] == [str(tmp_path / "temp_1.csv")]
 
 
+def test_a_snapshots_microseconds_may_have_a_fraction(tmp_path):
+    rows = (f"9,0,0,{n * 39.0625},{n % 7 / 10}\n" for n in range(2_560))
+    (tmp_path / "acc_1.csv").write_text("".join(rows))
+    (found,) = read(tmp_path).waveforms
+    assert (found.sample_rate, found.channels) == (25_600, ("column_5",))
+
+
 def test_a_snapshot_may_be_dated_by_its_name(tmp_path):
     (tmp_path / "2004.02.12.10.32.39").write_text("0.1\t0.2\n0.3\t0.4\n")
     (tmp_path / "README.md").write_text("Two axes.\n")

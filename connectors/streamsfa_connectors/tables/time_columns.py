@@ -211,7 +211,8 @@ def _unnamed_parts(
         return {}
     finest = _PARTS[3] if values[names[3]].max() <= _PARTS[3][1] else _PARTS[4]
     parts = dict(zip(names, (*_PARTS[:3], finest), strict=True))
-    if not all(_within(values[n], most) and is_whole(values[n]) for n, (_, most) in parts.items()):
+    in_range = all(_within(values[name], most) for name, (_, most) in parts.items())
+    if not in_range or not all(is_whole(values[name]) for name in names[:3]):
         return {}
     steps = np.diff(np.sum([values[name] / ticks for name, (ticks, _) in parts.items()], axis=0))
     ticking = len(steps) > 0 and np.mean((steps > 0) & (steps < 1)) > 0.9
