@@ -143,7 +143,7 @@ def test_a_report_is_written(run):
         (["--out", "out.xls"], ".csv or .jsonl"),
         (["--report", "no/report.html"], "no folder"),
         (["--baseline", "soon"], "--baseline"),
-        (["--baseline", "3"], "or more rows"),
+        (["--baseline", "3"], "at least 10 rows"),
         (["--sensitivity", "0"], "--sensitivity"),
         (["--timezone", "Mars"], "--timezone"),
         (["--baseline", "1d", "--out", "kept.csv"], "no times"),
