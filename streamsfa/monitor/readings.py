@@ -147,14 +147,6 @@ class Readings(Mapping[str, NDArray[Any]]):
         return self.table[:, FIRST_INDEX:FIRST_SHARE].astype(np.int64)
 
     @property
-    def top_share(self) -> NDArray[np.float64]:
-        return self.table[:, FIRST_SHARE:FIRST_EXPECTED]
-
-    @property
-    def top_expected(self) -> NDArray[np.float64]:
-        return self.table[:, FIRST_EXPECTED:FIRST_SLOW]
-
-    @property
     def slow(self) -> NDArray[np.float64]:
         return self.table[:, FIRST_SLOW:]
 

@@ -20,7 +20,7 @@ LONGEST_REST_SECONDS = 1.0
 REST_FACTOR = 100  # times the look itself, so that watching a thousand files costs little
 GATHER_SECONDS = 0.25  # a trickle of input is committed at most this often, to spare the disk
 GATHER_ROWS = 10  # unless this much waits: half of what brokers send before they want an answer
-RUSH_SECONDS = 1.0  # without gathering, after a wait that brought nothing more
+RUSH_SECONDS = 1.0  # without gathering, after waits that brought nothing more
 MAX_IGNORED = 1000  # fields remembered for a source
 
 
@@ -51,6 +51,7 @@ class Intake:
         self._gathered: list[tuple[_Watched, Delivery]] = []
         self._rows = 0
         self._arrived = self._committed = self._rush_until = 0.0
+        self._stalled = False
 
     @property
     def finished(self) -> bool:
@@ -95,10 +96,14 @@ class Intake:
             if first:
                 log.info("%s", printable(source.health.detail))
         if self._gathered and (self._rows >= GATHER_ROWS or now < self._rush_until):
+            self._stalled = False
             self.commit(now)
         elif self._gathered and now >= self._committed + GATHER_SECONDS:
-            if now - self._arrived > GATHER_SECONDS / 2:  # a broker may be waiting for us
+            # Once, that is the end of a burst. Twice in a row, a broker is waiting for us.
+            stalled = now - self._arrived > GATHER_SECONDS / 2
+            if stalled and self._stalled:
                 self._rush_until = now + RUSH_SECONDS
+            self._stalled = stalled
             self.commit(now)
 
     def commit(self, now: float, controls: Sequence[Control] = ()) -> None:
