@@ -27,6 +27,14 @@ class Records:
 
 
 @dataclass(slots=True)
+class Interleaved:
+    """Rows of many assets that send alike, which would cost far more as a `Records` each."""
+
+    assets: list[str]  # one for each row
+    rows: Records  # whose own `asset` is empty
+
+
+@dataclass(slots=True)
 class Waveform:
     """Fast samples of one asset: a snapshot, or the next piece of a continuous stream."""
 
@@ -75,6 +83,8 @@ class Delivery:
     positions: dict[str, str | None] = field(default_factory=dict)  # changed ones; None deletes
     # "offline" applies after the records, and the other kinds before them.
     notices: list[Notice] = field(default_factory=list)
+    # Only from a broker. An asset that is in one of these is in no other, nor in `records`.
+    interleaved: list[Interleaved] = field(default_factory=list)
 
     def extend(self, other: "Delivery") -> None:
         self.records += other.records
@@ -89,7 +99,8 @@ class Delivery:
         return [(batch.times, batch.values) for batch in batches if batch.times is not None]
 
     def __bool__(self) -> bool:
-        return bool(self.records or self.rejects or self.ignored or self.positions or self.notices)
+        rows = self.records or self.interleaved
+        return bool(rows or self.rejects or self.ignored or self.positions or self.notices)
 
 
 @dataclass(slots=True)

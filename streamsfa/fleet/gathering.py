@@ -54,12 +54,13 @@ class Gathering(Generic[Item]):
 
 def joined(items: Iterable[Any], batch_rows: int = BATCH_ROWS) -> Iterator[Any]:
     """Yield one asset's items, with neighbouring records of one form joined into batches."""
-    for form, alike in groupby(items, _form):
+    for shape, alike in groupby(items, form):
         run = list(alike)
-        yield from run if form is None else _recut(run, batch_rows)
+        yield from run if shape is None else _recut(run, batch_rows)
 
 
-def _form(item: object) -> object:
+def form(item: object) -> object:
+    """Return what records must share to be joined, or None for any other item."""
     if not isinstance(item, Records):
         return None
     flags = item.partial, item.arrival, item.backlog, item.from_file
