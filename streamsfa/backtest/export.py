@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from streamsfa.fleet.encode import iso_times, reading_lines
+from streamsfa.fleet.encode import joined_times, reading_lines
 from streamsfa.fleet.output import Output
 from streamsfa.monitor import readings as r
 
@@ -92,10 +92,11 @@ def _table(parts: list[tuple[str, r.Readings]]) -> pl.DataFrame:
 
     assets = np.repeat(np.arange(len(parts)), [readings.rows for _, readings in parts])
     status, slow, statistics = map(gathered, ("status_code", "slow", "statistics"))
+    times = pl.Series([joined_times(gathered("time"))[:-1].decode()])
     columns = {
         "asset": texts([asset for asset, _ in parts], assets),
         "seq": gathered("seq"),
-        "time": pl.Series(iso_times(gathered("time"))).cast(pl.String).replace("", None),
+        "time": times.str.split(",").explode().replace("", None),
         "status": texts([*r.STATUSES], status),
         "alarm": status == r.ALARM,
         **{name: numbers(gathered(name)) for name in ("score", "wear", "wear_limit")},

@@ -227,10 +227,10 @@ class Asset:
             for block in blocks:
                 if block.channels is not self._tuned_to:
                     self.tune()
-                while len(block.times):
-                    rows = self._rows_until_a_stop(block, output)
-                    parts.append(self._update(block, rows, clock, output))
-                    block = Block(block.channels, block.values[rows:], block.times[rows:])
+                while (rows := self._rows_until_a_stop(block, output)) < len(block.times):
+                    first, block = block.split(rows)
+                    parts.append(self._update(first, clock, output))
+                parts.append(self._update(block, clock, output))
         finally:  # readings that were made must go out, whatever comes after them
             output.readings = Readings.concatenate(parts) if parts else None
         if self.latest["seq"] >= self._notes_due:
@@ -259,13 +259,14 @@ class Asset:
                 f'too few rows come before {self.settings.baseline}, so the baseline is "auto"'
             )
 
-    def _update(self, block: Block, rows: int, clock: int, output: Output) -> Readings:
+    def _update(self, block: Block, clock: int, output: Output) -> Readings:
         announcer, first = self.announcer, self.latest["seq"] + 1
         readings = self.monitor.update_many(
-            block.values[:rows], block.times[:rows], inputs=block.channels, learn=not self.muted
+            block.values, block.times, inputs=block.channels, learn=not self.muted
         )
         last = readings.reading(-1)
-        if offset := first + rows - 1 - last["seq"]:  # a new or restored monitor has its own count
+        # A new or restored monitor has its own count.
+        if offset := first + len(block.times) - 1 - last["seq"]:
             readings, last["seq"] = readings.renumbered(offset), last["seq"] + offset
         self.latest = {key: last[key] for key in _OF_A_READING}
         if not announcer.learned:
@@ -276,7 +277,7 @@ class Asset:
             defect = self.waves.defect and phrases.defect(self.waves.defect)
             output.events += announcer.follow(readings, first, clock, defect)
         if announcer.limits and last["seq"] >= self.forecast_due:
-            self._forecast(last["seq"], block.times[rows - 1].item())
+            self._forecast(last["seq"], block.times[-1].item())
         return readings
 
     def _forecast(self, seq: int, time: float) -> None:

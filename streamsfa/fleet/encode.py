@@ -14,6 +14,8 @@ from streamsfa.fleet.output import Event, Output
 from streamsfa.monitor import readings as r
 
 _FIRST_TIME, _LAST_TIME = -62_135_596_800.0, 253_402_300_799.0  # the years 1 to 9999
+_TIME_BYTES = len("2026-09-21T14:13:20.000250Z,")
+_SEQ_BYTES = len(str(2**63))
 
 # A library turns all of a batch's numbers into text at once, and a kernel then sets them between
 # the fixed parts of each line. These are the fixed parts, by their place in `_parts`.
@@ -22,9 +24,7 @@ _STATUS = _ADOPTED + 2
 _SEVERITY = _STATUS + len(r.STATUSES)
 _FAULT = _SEVERITY + len(r.SEVERITIES)
 _KEYS = _FAULT + len(r.FAULTS)  # of the numbers. Then each input's name, and its contributor's head
-# The columns of a reading's codes.
-_SEQ_CODE, _STATUS_CODE, _SEVERITY_CODE, _ADOPTED_CODE, _FIRST_TOP = range(5)
-_COMMA, _QUOTE, _BRACE, _ZERO = b',"}0'
+_COMMA, _QUOTE, _BRACE, _ZERO, _DASH, _COLON, _POINT, _T, _Z = b',"}0-:.TZ'
 
 
 def iso_times(times: NDArray[np.float64]) -> list[bytes]:
@@ -33,7 +33,12 @@ def iso_times(times: NDArray[np.float64]) -> list[bytes]:
     >>> iso_times(np.array([1790000000, 1790000000.25, np.nan]))
     [b'2026-09-21T14:13:20Z', b'2026-09-21T14:13:20.250Z', b'']
     """
-    return _times_text(times).split(b",")[:-1]
+    return joined_times(times).split(b",")[:-1]
+
+
+def joined_times(times: NDArray[np.float64]) -> bytes:
+    """Return the same texts as one, with a comma after each."""
+    return _times_text(np.array(times, float)).tobytes()
 
 
 def iso_time(time: float | None) -> str | None:
@@ -55,27 +60,14 @@ def reading_lines(output: Output) -> bytes:
     readings = output.readings
     if readings is None:
         return b""
-    slow, rows = readings.slow, readings.rows
-    codes = np.empty((rows, _FIRST_TOP + r.TOP), np.int64)
-    codes[:, _SEQ_CODE], codes[:, _STATUS_CODE] = readings.seq, readings.status_code
-    codes[:, _SEVERITY_CODE], codes[:, _ADOPTED_CODE] = readings.severity_code, readings.adopted
-    codes[:, _FIRST_TOP:] = readings.top_index
-    numbers = np.empty((rows, 3 + slow.shape[1] + len(r.STATISTICS)))
-    numbers[:, 0], numbers[:, 1], numbers[:, 2] = readings.score, readings.wear, readings.wear_limit
-    numbers[:, 3 : -len(r.STATISTICS)], numbers[:, -len(r.STATISTICS) :] = slow, readings.statistics
-    blamed = b""
-    if len((named := (codes[:, _FIRST_TOP:] >= 0).nonzero())[0]):
-        observed = readings.observed[named[0], codes[:, _FIRST_TOP:][named]]
-        triples = readings.top_share[named], observed, readings.top_expected[named]
-        blamed = _numbers_text(np.column_stack(triples))
-    asset = _asset(output.asset)
-    texts = _times_text(readings.time), _numbers_text(numbers), blamed
-    parts, starts, fixed, longest = _parts(readings.inputs, slow.shape[1], output.backlog)
-    faults = np.ascontiguousarray(readings.fault_code)
-    names = len(named[0]) + np.count_nonzero(faults)
-    lines = np.empty(rows * (len(asset) + fixed) + names * longest + sum(map(len, texts)), np.uint8)
-    size = _weave(asset, *texts, parts, starts, codes, faults, lines)
-    return lines[:size].tobytes()
+    table, faults = readings.table, readings.fault_code
+    numbers, names = _numbers(table, readings.observed, readings.expected, faults)
+    texts = _times_text(readings.time.copy()), _numbers_text(numbers)
+    asset, slow = _asset(output.asset), table.shape[1] - r.FIRST_SLOW
+    parts, starts, fixed, longest = _parts(readings.inputs, slow, output.backlog)
+    size = len(table) * (len(asset) + fixed) + names * longest + len(texts[0]) + len(texts[1])
+    lines = np.empty(size, np.uint8)
+    return lines[: _weave(asset, *texts, parts, starts, table, faults, lines)].tobytes()
 
 
 def _text(value: object) -> bytes:
@@ -87,16 +79,9 @@ def _asset(name: str) -> bytes:
     return b'{"asset":' + _text(name)
 
 
-def _times_text(times: NDArray[np.float64]) -> bytes:
-    """Return each time's text, followed by a comma."""
-    micros = np.rint(np.minimum(np.maximum(times, _FIRST_TIME), _LAST_TIME) * 1e6)
-    text = b"Z,".join(micros.astype("datetime64[us]").astype("S26").tolist()) + b"Z,"
-    return text.replace(b".000000Z", b"Z").replace(b"000Z", b"Z").replace(b"NaTZ", b"")
-
-
-def _numbers_text(array: NDArray[np.float64]) -> bytes:
-    """Return each number's shortest exact text, or `null`, followed by a comma."""
-    return to_json(array.ravel().tolist(), inf_nan_mode="null")[1:-1] + b","
+def _numbers_text(numbers: NDArray[np.float64]) -> bytes:
+    """Return a JSON list of each number's shortest exact text, or `null`."""
+    return to_json(numbers.tolist(), inf_nan_mode="null")
 
 
 @functools.lru_cache(maxsize=256)
@@ -106,7 +91,7 @@ def _parts(
     """Return the fixed parts, where each starts, and the most that a line and a name take."""
     slows = [f"slow_{number + 1}" for number in range(slow)]
     parts = [
-        *(b',"seq":', b',"time":"', b',"time":null', b'},"contributors":['),
+        *(b',"seq":', b'"time":"', b'"time":null', b'},"contributors":['),
         *(b',"share":', b',"observed":', b',"expected":'),
         b'],"backlog":true}\n' if backlog else b"]}\n",
         *(b',"adopted":%b,"sensor_faults":{' % _text(adopted) for adopted in (False, True)),
@@ -115,10 +100,78 @@ def _parts(
         *(b":" + _text(fault) for fault in r.FAULTS),
         *(b",%b:" % _text(key) for key in ("score", "wear", "wear_limit", *slows, *r.STATISTICS)),
     ]
-    fixed, names = sum(map(len, parts)), [_text(str(name)) for name in inputs]
+    fixed, names = sum(map(len, parts)) + _SEQ_BYTES, [_text(str(name)) for name in inputs]
     parts += [*names, *(b'{"sensor":' + name for name in names)]
     longest = max(map(len, names), default=0) + len('{"sensor":,"share":,"observed":,"expected":},')
     return b"".join(parts), np.cumsum([0, *map(len, parts)]), fixed, longest
+
+
+@kernel
+def _numbers(
+    table: NDArray[np.float64],
+    observed: NDArray[np.float64],
+    expected: NDArray[np.float64],
+    faults: NDArray[np.uint8],
+) -> tuple[NDArray[np.float64], int]:
+    """Return the numbers in the order of the lines, and how often those name a sensor."""
+    numbers = np.empty(len(table) * (table.shape[1] + r.TOP) + 1)
+    count = names = 0
+    for row in range(len(table)):
+        for column in range(r.SCORE, r.WEAR_LIMIT + 1):
+            numbers[count], count = table[row, column], count + 1
+        for column in range(r.FIRST_SLOW, table.shape[1]):
+            numbers[count], count = table[row, column], count + 1
+        for column in range(r.FIRST_STATISTIC, r.FIRST_INDEX):
+            numbers[count], count = table[row, column], count + 1
+        for rank in range(r.TOP):
+            index = int(table[row, r.FIRST_INDEX + rank])
+            if index >= 0:
+                numbers[count] = table[row, r.FIRST_SHARE + rank]
+                numbers[count + 1], numbers[count + 2] = observed[row, index], expected[row, index]
+                count, names = count + 3, names + 1
+        for column in range(faults.shape[1]):
+            names += faults[row, column] > 0
+    numbers[count] = 0  # so that a comma follows each of the others
+    return numbers[: count + 1], names
+
+
+@subkernel
+def _put_digits(text: Any, at: int, number: int, width: int, then: int) -> int:
+    """Write a number with leading zeros, and the character `then`. Return the place after both."""
+    rest = np.uint64(number)
+    for place in range(at + width - 1, at - 1, -1):
+        text[np.uint64(place)] = _ZERO + np.uint8(rest % np.uint64(10))
+        rest //= np.uint64(10)
+    text[at + width] = then
+    return at + width + 1
+
+
+@kernel
+def _times_text(times: NDArray[np.float64]) -> NDArray[np.uint8]:
+    """Return each time's text, followed by a comma. NumPy's own way takes ten times as long."""
+    text, at = np.empty(len(times) * _TIME_BYTES, np.uint8), 0
+    for time in times:
+        if not np.isnan(time):
+            micros = int(np.rint(min(max(time, _FIRST_TIME), _LAST_TIME) * 1e6))
+            seconds, micros = divmod(micros, 1_000_000)
+            days, seconds = divmod(seconds, 86_400)
+            # Neri and Schneider (2023), with years that start in March.
+            century, day = divmod(4 * (days + 719_468) + 3, 146_097)
+            year, day = divmod(day | 3, 1_461)
+            month, day = divmod(5 * (day // 4) + 461, 153)
+            at = _put_digits(text, at, 100 * century + year + (month > 12), 4, _DASH)
+            at = _put_digits(text, at, (month - 1) % 12 + 1, 2, _DASH)
+            at = _put_digits(text, at, day // 5 + 1, 2, _T)
+            at = _put_digits(text, at, seconds // 3600, 2, _COLON)
+            at = _put_digits(text, at, seconds // 60 % 60, 2, _COLON)
+            at = _put_digits(text, at, seconds % 60, 2, _POINT if micros else _Z)
+            if micros % 1000:
+                at = _put_digits(text, at, micros, 6, _Z)
+            elif micros:
+                at = _put_digits(text, at, micros // 1000, 3, _Z)
+        text[at] = _COMMA
+        at += 1
+    return text[:at]
 
 
 @subkernel
@@ -140,12 +193,11 @@ def _put_value(lines: Any, at: int, text: Any, start: int) -> tuple[int, int]:
 @kernel
 def _weave(
     asset: bytes,
-    times: bytes,
+    times: NDArray[np.uint8],
     numbers: bytes,
-    blamed: bytes,
     parts: bytes,
     starts: NDArray[np.int64],
-    codes: NDArray[np.int64],
+    table: NDArray[np.float64],
     faults: NDArray[np.uint8],
     lines: NDArray[np.uint8],
 ) -> int:
@@ -154,35 +206,34 @@ def _weave(
 
     inputs = faults.shape[1]
     first_name = len(starts) - 1 - 2 * inputs
-    at = time = number = blame = 0
-    for row in range(len(codes)):
+    at, time, number = 0, 0, len("[")
+    for row in range(len(table)):
         at = part(_put(lines, at, asset, 0, len(asset)), _SEQ)
-        seq, power = codes[row, _SEQ_CODE], 1
-        while power * 10 <= seq:
-            power *= 10
-        while power:
-            lines[at] = _ZERO + seq // power % 10
-            at, power = at + 1, power // 10
+        seq, width, power = int(table[row, r.SEQ]), 1, 10
+        while power <= seq:
+            width, power = width + 1, power * 10
+        at = _put_digits(lines, at, seq, width, _COMMA)
         timed = times[time] != _COMMA
         at, time = _put_value(lines, part(at, _TIME if timed else _NO_TIME), times, time)
         lines[at] = _QUOTE
-        at = part(at + timed, _STATUS + codes[row, _STATUS_CODE])
-        at = part(at, _SEVERITY + codes[row, _SEVERITY_CODE])
+        at = part(at + timed, _STATUS + int(table[row, r.STATUS]))
+        at = part(at, _SEVERITY + int(table[row, r.SEVERITY]))
         for key in range(_KEYS, first_name):
             at, number = _put_value(lines, part(at, key), numbers, number)
-        at = first = part(at, _ADOPTED + codes[row, _ADOPTED_CODE])
+        at = first = part(at, _ADOPTED + (table[row, r.ADOPTED] == 1))
         for column in range(inputs):
             if faults[row, column]:
                 lines[at] = _COMMA
                 at = part(at + (at > first), first_name + column)
                 at = part(at, _FAULT + faults[row, column])
         at = first = part(at, _CONTRIBUTORS)
-        for top in range(_FIRST_TOP, codes.shape[1]):
-            if codes[row, top] >= 0:
+        for rank in range(r.TOP):
+            index = int(table[row, r.FIRST_INDEX + rank])
+            if index >= 0:
                 lines[at] = _COMMA
-                at = part(at + (at > first), first_name + inputs + codes[row, top])
+                at = part(at + (at > first), first_name + inputs + index)
                 for key in range(_SHARE, _EXPECTED + 1):
-                    at, blame = _put_value(lines, part(at, key), blamed, blame)
+                    at, number = _put_value(lines, part(at, key), numbers, number)
                 lines[at] = _BRACE
                 at += 1
         at = part(at, _END)

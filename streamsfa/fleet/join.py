@@ -172,7 +172,7 @@ class Joiner:
 
     @property
     def open(self) -> int:
-        return int(self.state[OPEN])
+        return int(self.state.item(OPEN))
 
     @property
     def wait(self) -> float:
@@ -202,8 +202,9 @@ class Joiner:
 
     def rearrange(self, order: list[int]) -> None:
         """Keep the channels at these slots, in this order; -1 adds a new one."""
-        self.channels = np.vstack([self.channels, UNSEEN])[order]
-        self.filled = np.hstack([self.filled, np.zeros((MAX_OPEN, 1), bool)]).take(order, axis=1)
+        self.channels = np.concatenate([self.channels, [UNSEEN]]).take(order, axis=0)
+        unfilled = np.zeros((MAX_OPEN, 1), bool)
+        self.filled = np.concatenate([self.filled, unfilled], axis=1).take(order, axis=1)
         columns = [*range(FIRST_VALUE), *(max(0, FIRST_VALUE + slot) for slot in order)]
         self.queue = self.queue.take(columns, axis=1)
 

@@ -24,6 +24,12 @@ class Block(NamedTuple):
     values: NDArray[np.float64]
     times: NDArray[np.float64]
 
+    def split(self, rows: int) -> tuple["Block", "Block"]:
+        """Return the first `rows`, and the rest."""
+        channels, values, times = self
+        head = Block(channels, values[:rows], times[:rows])
+        return head, Block(channels, values[rows:], times[rows:])
+
 
 class _Columns(NamedTuple):
     slots: NDArray[np.int64]  # each column's place among the channels, or -1
@@ -65,8 +71,7 @@ class RowBuilder:
                 f"{len(records.channels)} channels"
             )
         self._columns(records.channels)  # refuses bad names before anything changes
-        if rows:
-            yield from self._take_in_turn([*self.held, records], output, final=False)
+        return self._take_in_turn([*self.held, records] if rows else [], output, final=False)
 
     def flush(self, output: Output) -> Iterator[Block]:
         """Yield the rows that still wait, as they stand."""
@@ -87,10 +92,10 @@ class RowBuilder:
         self._arrange([name for name in alive if not shut_out(name, settings)])
 
     def _take_in_turn(self, queue: list[Records], output: Output, final: bool) -> Iterator[Block]:
-        self.held = []
-        final = final or not all(map(_own_times, queue))  # such rows can tell the clock nothing
+        # Rows with no times of their own can tell the clock nothing, so nothing waits for them.
+        final = final or not all(map(_own_times, queue))
         for place, records in enumerate(queue, 1):
-            later = [each for each in queue[place:] if _own_times(each)]
+            self.held, later = [], queue[place:]
             values = _plain(records.values)
             times = np.full(len(values), np.nan) if records.times is None else _plain(records.times)
             # A channel exists from its first value on, wherever that falls in a batch.
@@ -98,21 +103,21 @@ class RowBuilder:
             done = 0
             for stop, new, sensors in [*changes, (len(values), [], [])]:
                 if done < stop:
-                    rest = values[done:], times[done:], stop - done
-                    verdicts = self._judge(records, *rest, later, output, final)
-                    yield from self._join(records, *rest[:2], verdicts, output)
+                    rest = (values[done:], times[done:]) if done else (values, times)
+                    verdicts = self._judge(records, *rest, stop - done, later, output, final)
+                    if block := self._join(records, *rest, verdicts, output):
+                        yield block
                     done += len(verdicts)
                 if done < stop:
                     head = replace(records, values=values[done:].copy(), times=times[done:].copy())
-                    self.held = [head, *queue[place:]]
+                    self.held = [head, *later]
                     evidence = self._changes(records, values[:done])[1]
                     break
                 if new or sensors:
                     self._admit(new, sensors, output)
-            if evidence:
-                self.evidence |= {
-                    name: evidence[name] for name in evidence if name in self.left_out
-                }
+            for name in evidence:
+                if name in self.left_out:
+                    self.evidence[name] = evidence[name]
             if self.held:
                 return
 
@@ -146,6 +151,8 @@ class RowBuilder:
         Also return the suspects' evidence after these values. This changes nothing.
         """
         columns = self._columns(records.channels)
+        if not (columns.unseen or columns.suspects):
+            return [], {}
         changes: dict[int, tuple[list[str], list[str]]] = {}
         evidence = {}
         for column in columns.unseen:
@@ -181,10 +188,11 @@ class RowBuilder:
         self._arrange([*self.channels, *added])
 
     def _arrange(self, channels: list[str]) -> None:
-        order = self._slots(sorted(channels))
+        channels.sort()
+        order = self._slots(channels)
         self.clock.rearrange(order)
         self.joiner.rearrange(order)
-        self.channels = tuple(sorted(channels))
+        self.channels = tuple(channels)
         self._columns_by_names.clear()
 
     def _judge(
@@ -201,7 +209,7 @@ class RowBuilder:
         if not _own_times(records):
             return np.zeros(rows, np.uint8)
         slots, keys, _, _ = self._columns(records.channels)
-        if later:
+        if later and (later := [*filter(_own_times, later)]):
             names = tuple(dict.fromkeys(n for part in (records, *later) for n in part.channels))
             slots, keys = np.append(slots, np.full(len(names) - len(slots), -1)), clock.keys(names)
             ahead = slice(clock.LOOK_AHEAD)
@@ -218,7 +226,7 @@ class RowBuilder:
         times: NDArray[np.float64],
         verdicts: NDArray[np.uint8],
         output: Output,
-    ) -> Iterator[Block]:
+    ) -> Block | None:
         timed = records.arrival and not records.backlog
         slack = join.ARRIVAL_SLACK if timed else join.NO_TIME_SLACK
         slack = join.SENDER_SLACK if _own_times(records) else slack
@@ -226,8 +234,7 @@ class RowBuilder:
         rows, times, lost = self.joiner.join(values, times, verdicts, partial, slack, slots)
         if lost:
             output.drop("late", lost)
-        if len(times):
-            yield Block(self.channels, rows, times)
+        return Block(self.channels, rows, times) if len(times) else None
 
 
 def shut_out(field: str, settings: AssetSettings) -> bool:
