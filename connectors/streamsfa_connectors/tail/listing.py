@@ -7,7 +7,7 @@ import stat
 from collections.abc import Collection
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamsfa_connectors.names import asset_name, legible, unrotated
 
@@ -25,6 +25,10 @@ class Stamp(NamedTuple):
     inode: int
     changed: int
 
+    @classmethod
+    def of(cls, found: os.stat_result) -> Self:
+        return cls(found.st_mtime_ns, found.st_size, found.st_ino, found.st_ctime_ns)
+
 
 class Listed(NamedTuple):
     origin: str  # the path before any rotation
@@ -38,9 +42,7 @@ def stamp(path: str) -> Stamp | None:
         found = os.stat(path)  # noqa: PTH116 - a Path for each of thousands of files costs more
     except OSError:
         return None
-    if not stat.S_ISREG(found.st_mode):
-        return None
-    return Stamp(found.st_mtime_ns, found.st_size, found.st_ino, found.st_ctime_ns)
+    return Stamp.of(found) if stat.S_ISREG(found.st_mode) else None
 
 
 class Pattern:

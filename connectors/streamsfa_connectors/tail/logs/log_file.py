@@ -14,9 +14,9 @@ from streamsfa_connectors.options import TableOptions
 from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.reader import Cursor
-from streamsfa_connectors.tables.text import Content
+from streamsfa_connectors.tables.text import PREFIX_BYTES, Content
 from streamsfa_connectors.tail.feed import Feed
-from streamsfa_connectors.tail.listing import OLDEST, Listed, Stamp
+from streamsfa_connectors.tail.listing import OLDEST, Listed, Stamp, stamp
 from streamsfa_connectors.tail.logs.marks import HEAD_BYTES, Mark, has_marks, marks_at
 from streamsfa_connectors.tail.logs.overlap import FreshRows, stretches
 from streamsfa_connectors.tail.logs.trail import Trail, fingerprints
@@ -149,7 +149,7 @@ class LogFile:
         offset, line = rows.after(count)
         first_row_end = self.feed.first_row_end(self.content)
         marks = marks_at(self.content, first_row_end, offset)
-        if not rows.is_intact():
+        if not (rows.is_intact() and has_marks(self.content, self.marks)):
             raise Replaced
         self.feed.cursor.offset, self.feed.cursor.line = offset, line
         self.marks, self._first_row_end = marks, first_row_end
@@ -174,8 +174,9 @@ class LogFile:
         trail.end_with(delivery)
         # The file may have been truncated while it was being read.
         intact = has_marks(content, self.marks) and content.at(0, len(head)) == head
-        if not (intact and content.at(cursor.offset - 1, 1)):
-            self.feed.cursor = Cursor()
+        pinned = self.serial or marks[0].end <= self.marks[-1].end  # a header alone proves nothing
+        if not (intact and pinned and content.at(cursor.offset - 1, 1)):
+            self.feed.cursor, self.marks = Cursor(), []
             if self.serial:
                 self.restore(self.serial, Place.load(self._stored_place), self._stored_layout)
             raise Replaced
@@ -197,13 +198,25 @@ class LogFile:
     def differs(self, found: Stamp) -> bool:
         return self.suspect or found != self.stamp
 
+    def has_changed(self) -> bool:
+        """Whether it has, since the last scan."""
+        return not self.lost and stamp(self.path) != self.stamp
+
     def first_mark(self) -> Mark:
         end = self.feed.first_row_end(self.content)
         return marks_at(self.content, end, end)[0]
 
-    def is_as_listed(self) -> bool:
-        """Whether the open file is the one that the last scan saw under this name."""
-        return not self.stamp or self.stamp.inode == os.fstat(self.content.file.fileno()).st_ino
+    def pin(self) -> None:
+        """Mark a fresh file's content, and raise `Replaced` unless the last scan saw the same.
+
+        A file that has changed may have been copied and emptied, and the copy must be read first.
+        If it has only grown, it will still have these marks after the next scan.
+        """
+        content = self.content
+        if not (self.stamp and self.marks and has_marks(content, self.marks)):
+            self.marks = marks_at(content, 0, len(content.at(0, PREFIX_BYTES)))
+            if self.stamp != Stamp.of(os.fstat(content.file.fileno())):
+                raise Replaced
 
     def unfinished(self) -> bytes:
         """Return a last line that has no line end, if the file is still the same."""

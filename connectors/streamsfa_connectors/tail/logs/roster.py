@@ -1,6 +1,6 @@
 """Which file on disk is which file that has been read, as they are rotated, copied and deleted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
@@ -96,6 +96,20 @@ class Roster:
             file.close()
         if (displaced or vanished) and stamps:  # if all files vanish, the disk may be unmounted
             self._write_off([file for file in displaced if file.lost] + vanished, listing, stamps)
+        if any(file.pending for file in self.fresh.values()):
+            self._distrust_moving(listing, stamps)
+
+    def _distrust_moving(self, listing: Mapping[str, Listed], stamps: Mapping[str, Stamp]) -> None:
+        """Leave for the next scan the fresh files whose copies were renamed during this one.
+
+        It may have missed one of those, which is older and must be read first.
+        """
+        origins = {file.listed.origin for file in self.fresh.values() if file.pending}
+        before = _inodes(listing, origins, stamps.get)
+        moving = {origin for origin, _, _ in before ^ _inodes(self._pattern.list(), origins, stamp)}
+        for file in self.fresh.values():
+            if file.listed.origin in moving:
+                file.stamp = None
 
     def _relocate(
         self,
@@ -141,6 +155,17 @@ class Roster:
         for file in lost[:-MAX_LOST]:
             if file.listed.origin not in origins or latest[file.listed.origin] is not file:
                 self.forget(file)
+
+
+def _inodes(
+    listing: Mapping[str, Listed], origins: set[str], look: Callable[[str], Stamp | None]
+) -> set[tuple[str, str, int | None]]:
+    """Return the origin, path and inode of each listed file of these origins."""
+    return {
+        (listed.origin, path, found.inode if (found := look(path)) else None)
+        for path, listed in listing.items()
+        if listed.origin in origins
+    }
 
 
 def _is_in_place(file: LogFile, found: Stamp, listing: Mapping[str, Listed]) -> bool:

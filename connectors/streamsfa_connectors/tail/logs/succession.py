@@ -68,8 +68,7 @@ class Succession:
         self._roster.news.extend(found)
 
     def _begin(self, file: LogFile) -> bool:
-        if not file.is_as_listed():
-            raise Replaced  # rotated since the scan, so an older file is still to be found
+        file.pin()
         if not self._begun:
             found = file.read()
         else:
@@ -77,10 +76,19 @@ class Succession:
             old, overlap = self._most_shared(file, rows)
             if overlap.rows:
                 return self._carry_on(file, rows, old, overlap)
-            found = self._follow(file, (self._by_origin[file.listed.origin] or self._begun)[-1])
+            last = (self._by_origin[file.listed.origin] or self._begun)[-1]
+            if last.has_changed() and self._catch_up(last):
+                return True
+            found = self._follow(file, last)
         if found is not None:
             self._hand_over(file, found)
         return found is not None
+
+    def _catch_up(self, old: LogFile) -> bool:
+        """Read the next block of an earlier file, if it has grown since its turn."""
+        with _visiting(old):
+            return self.read(old)
+        return False
 
     def _most_shared(self, file: LogFile, rows: FreshRows) -> tuple[LogFile, Overlap]:
         """Return the earlier file that accounts for most of a fresh one's rows."""
@@ -95,9 +103,8 @@ class Succession:
 
     def _carry_on(self, file: LogFile, rows: FreshRows, old: LogFile, overlap: Overlap) -> bool:
         """Begin a file after the rows that it shares with an old one."""
-        with _visiting(old):
-            if self.read(old):  # or both files would give the rows that came meanwhile
-                return True
+        if self._catch_up(old):  # or both files would give the rows that came meanwhile
+            return True
         replaces = old.lost and old.listed.origin == file.listed.origin
         if not overlap.settled and replaces:
             raise Unsettled("it was rewritten, and does not yet reach past the rows already read")
@@ -113,10 +120,11 @@ class Succession:
                 "%s lost its last rows: up to %d of those before them may be read a second time",
                 *(name, overlap.doubtful),
             )
-        if replaces:
-            if overlap.inserted:
-                self._roster.report(file, "gained rows among those already read", overlap.inserted)
-            self._roster.forget(old)  # if it came back, it would lead to rows that were read here
+        if replaces and overlap.inserted:
+            self._roster.report(file, "gained rows among those already read", overlap.inserted)
+        # If it came back, or is a copy still being made, it would lead to rows that are read here.
+        if replaces or (old.listed.origin == file.listed.origin and old.marks[0] == file.marks[0]):
+            self._roster.forget(old)
             self._by_first_row[old.marks[0].checksum] = file
             self._begun.remove(old)
             self._by_origin[old.listed.origin].remove(old)
@@ -172,7 +180,12 @@ def _visiting(old: LogFile) -> Iterator[None]:
     was_open = old.is_open
     try:
         yield
-    except (Replaced, ValueError, OSError):
+    except (Replaced, FileNotFoundError):
+        was_open = False
+        if not old.lost:  # it was rotated since the scan, and the next will find it
+            old.suspect = True
+            raise
+    except (ValueError, OSError):
         was_open = False
     finally:
         if not was_open:

@@ -37,7 +37,7 @@ class Logs:
 
     @property
     def busy(self) -> bool:
-        return bool(self._queue)
+        return bool(self._queue) or self._stale
 
     def count(self) -> int:
         return sum(not file.lost for file in self._roster)
@@ -63,14 +63,17 @@ class Logs:
         self._queue = deque((asset, self._steps(groups[asset])) for asset in due)
 
     def read(self) -> Delivery:
+        if self._stale and not self._queue:
+            self.scan()
         taken = 0
         for _ in range(MAX_STEPS):
             if not self._queue or taken >= BLOCK_BYTES:
                 break
-            size = next(self._queue[0][1], _DONE)
-            if self._stale:  # the asset's other files wait until that one has been found
-                self.scan()
-            elif size == _DONE:
+            try:
+                size = next(self._queue[0][1], _DONE)
+            except Replaced:  # the asset's other files wait until a scan has found that one
+                size, self._stale = _DONE, True
+            if size == _DONE:
                 self._queue.popleft()
             elif size:  # an asset keeps its turn until it has read some rows
                 self._queue.rotate(-1)
@@ -109,7 +112,8 @@ class Logs:
         except (Replaced, FileNotFoundError):
             file.close()
             file.pending, file.suspect = False, True
-            self._stale = not file.lost
+            if not file.lost:
+                raise Replaced from None
         except (ValueError, OSError) as error:
             file.close()
             file.pending = isinstance(error, OSError)
