@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from streamsfa.cli.inspect import INPUT, progress_bar, reading_options, take_table_options
+from streamsfa.cli.inspect import (
+    INPUT,
+    lasting_imports,
+    progress_bar,
+    reading_options,
+    take_table_options,
+)
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _RULES: dict[str, Any] = {"metavar": "RULE", "multiple": True}
@@ -79,11 +85,12 @@ def command(
     FILE is a table (CSV and the like, JSON Lines, .xlsx, Parquet), a WAV file, a folder of
     waveform snapshots, or - for standard input. Rules, names and pairs can be repeated.
     """
-    from pydantic import ValidationError
+    with lasting_imports():
+        from pydantic import ValidationError
 
-    from streamsfa.backtest.analysis import Analysis, read_baseline
-    from streamsfa.fleet.settings import AssetSettings
-    from streamsfa.fleet.vibration.settings import VibrationSettings
+        from streamsfa.backtest.analysis import Analysis, read_baseline
+        from streamsfa.fleet.settings import AssetSettings
+        from streamsfa.fleet.vibration.settings import VibrationSettings
 
     options = take_table_options(given)
     keys = {key: value for key, value in given.items() if value not in (None, ())}

@@ -1,6 +1,8 @@
 """`streamsfa inspect`, and the options with which it and `analyze` read a file."""
 
 import contextlib
+import gc
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,15 +72,26 @@ def option_errors() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Hide what is imported from the garbage collector, whose walks take a third of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], object]]:
     """Yield a function that takes the share done. Only a terminal shows the bar."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=1)
         yield lambda share: bar.update(task, completed=share)
 
@@ -99,8 +112,9 @@ def command(file: Path, keep: tuple[str, ...], listen: float, as_json: bool, **t
 
     FILE is what `analyze` takes, or a daemon's config (.toml), whose sources are then read.
     """
-    from streamsfa.backtest.inspection import inspect_config, inspect_file
-    from streamsfa.fleet.settings import AssetSettings
+    with lasting_imports():
+        from streamsfa.backtest.inspection import inspect_config, inspect_file
+        from streamsfa.fleet.settings import AssetSettings
 
     if file.suffix == ".toml":
         if keep or any(table.values()) or table["header"] == 0:
