@@ -180,9 +180,16 @@ def test_a_remark_between_rows_loses_none_of_those_before_it(table):
     assert len(table(text).rows) == 39
 
 
-def test_columns_past_the_last_name_are_named_by_position(table):
-    found = table(rows("Year\tMonth\tDay\tHour\ta", lambda n: f"2026\t5\t19\t{n}\t1.5\t2.5"))
-    assert (found.channels, np.diff(found.times)[0]) == (["a", "column_6"], 3_600)
+def test_a_header_that_lacks_a_name_is_refused_until_confirmed(table):
+    text = rows("time,flow,power", lambda n: f"{at(n)},1.5,2.5,3.5")
+    with pytest.raises(ValueError, match=r"names 3 columns, but the rows have 4 cells.*--header"):
+        table(text)
+    assert table(text, header=1).channels == ["flow", "power", "column_4"]
+
+
+def test_columns_past_a_header_of_times_alone_are_named_by_position(table):
+    found = table(rows("date\ttime", lambda n: f"2026-05-19\t{n}:00\t1.5\t2.5"))
+    assert (found.channels, np.diff(found.times)[0]) == (["column_3", "column_4"], 3_600)
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def _is_short_header(names: list[str], line: Line, row: Line, used: int, separat
 def _check_header(
     names: list[str], line: int, rest: list[Line], rows: list[Line], used: int, separator: str
 ) -> None:
-    """Refuse more or fewer names than cells, unless a time shows how they line up."""
+    """Refuse more or fewer names than cells, where it is unclear how they line up."""
     row, widest = rows[0], max(len(other.cells) for other in rest)
     anchored = _time_agrees(names, rows) or row.kinds[0] == TIME
     advice = f"name every column, or confirm the line with {_NAME_THE_HEADER}"
@@ -136,8 +136,8 @@ def _check_header(
     elif separator == "," and _has_split_numbers(row):
         sound = False
         advice = f"if numbers hold commas, separate cells with semicolons; else {advice}"
-    else:
-        sound = anchored
+    else:  # the name that is missing may be any after the time's
+        sound = anchored and all(is_time_name(name) or not name for name in names)
     if not sound:
         raise ValueError(
             f"line {line} names {len(names)} columns, but the rows have {used} cells: {advice}"
