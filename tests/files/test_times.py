@@ -315,3 +315,77 @@ def test_day_and_month_in_messages_are_told_apart_by_the_file(table):
 
 def test_a_date_may_be_in_the_first_columns_with_no_header(table):
     assert table("2024,3,14,17,5,9,1.5\n").rows == [("pump", MOMENT, {"column_7": 1.5})]
+
+
+ZONE_COLUMNS = [
+    ("tz", "+02:00", 2),
+    ("tz", "-0330", -3.5),
+    ("Time Zone", "CEST", 2),
+    ("tz_cd", "edt", -4),
+    ("timezone", "Asia/Kolkata", 5.5),
+    ("utc_offset", "-5", -5),
+    ("utc_offset", "5.75", 5.75),
+    ("UTC offset", "02:00:00", 2),
+    ("gmtOffset", "7200", 2),
+    ("utc_offset_min", "120", 2),
+    ("zone", "UTC+2", 2),
+    ("offset", "+02:00", 2),
+    ("where", "Asia/Tokyo", 9),
+]
+
+
+@pytest.mark.parametrize(("name", "zone", "hours"), ZONE_COLUMNS)
+@pytest.mark.parametrize(("header", "gap"), [("time", " "), ("date,time", ",")])
+def test_a_zone_in_its_own_column_places_the_time(table, header, gap, name, zone, hours):
+    found = table(f"{header},{name},a\n2024-03-14{gap}17:05:09,{zone},1.5\n")
+    assert found.rows == [("pump", MOMENT - 3_600 * hours, {"a": 1.5})]
+
+
+@pytest.mark.parametrize(
+    "zones", [("CEST", "CET"), ("+02:00", "+01:00"), ("2", "1"), ("Europe/Berlin",) * 2]
+)
+def test_a_zone_column_carries_rows_through_the_repeated_hour(table, zones):
+    walls = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
+    lines = (f"2024-10-27 {wall},{zones[n > 2]},{n}.5\n" for n, wall in enumerate(walls))
+    found = table("time,tz,a\n" + "".join(lines), timezone="Asia/Tokyo")
+    assert found.times == [utc("2024-10-26 23:30") + 1_800 * n for n in range(6)]
+
+
+def test_machines_in_one_file_may_each_have_a_zone(table):
+    text = "time,tz,unit,a\n2024-03-14 18:05:09,Europe/Berlin,p,1\n2024-03-14 13:05:09,EDT,q,2\n"
+    assert table(text, asset_column="unit").times == [MOMENT, MOMENT]
+
+
+@pytest.mark.parametrize("time", ["2024-03-14T17:05:09Z", f"{MOMENT:.0f}"])
+def test_a_zone_column_beside_a_true_time_is_no_channel(table, time):
+    found = table(f"time,timezone,a\n{time},120,1.5\n")
+    assert found.rows == [("pump", MOMENT, {"a": 1.5})]
+    assert found.ignored == {"timezone": "part of the time"}
+
+
+@pytest.mark.parametrize("zone", ["IST", "-330", "India Standard Time"])
+def test_an_unclear_zone_column_is_refused_until_a_zone_is_given(table, zone):
+    text = f"time,tz,a\n2024-03-14 22:35:09,{zone},1.5\n"
+    with pytest.raises(ValueError, match=r"in column 'tz' does not tell the offset.*--timezone"):
+        table(text)
+    assert table(text, timezone="Asia/Kolkata", exclude=["tz"]).times == [MOMENT]
+
+
+def test_a_row_with_an_unclear_zone_is_rejected(table):
+    zones = ["CDT", "CDT", "CST", "", "CDT"]
+    text = "time,tz,a\n" + "".join(f"2024-03-14 12:0{n},{z},1.5\n" for n, z in enumerate(zones))
+    assert table(text).rejected_lines == [4, 5]
+    assert table(text, timezone="America/Chicago").rejected_lines == [5]
+
+
+@pytest.mark.parametrize(("name", "cell"), [("zone", "WEST"), ("zone", "2"), ("offset", "-0.25")])
+def test_a_column_that_only_resembles_a_zone_moves_no_time(table, name, cell):
+    assert table(f"time,{name},a\n2024-03-14 17:05:09,{cell},1.5\n").times == [MOMENT]
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"), [("Tx,Ty,Tz", "0,0,0"), ("TZ1,TZ2", "5,10"), ("a,TZ", "1.5,181.5")]
+)
+def test_a_sensor_that_is_named_like_a_zone_is_a_channel(table, names, cells):
+    found = table(f"time,{names}\n2024-03-14 17:05:09,{cells}\n")
+    assert (found.times, found.channels) == ([MOMENT], names.split(","))

@@ -208,6 +208,7 @@ def _describe(layout: Layout, format: str | None) -> dict[str, str]:
         "decimal mark": layout.notation.decimal == "," and "comma",
         "first row": f"line {layout.skip + 1}" + ("" if layout.header else ", with no header"),
         "time column": clock and " + ".join(clock.inputs),
+        "zone column": layout.zone,
         "date order": clock and clock.order,
         "time unit": clock and _unit_name(clock.ticks),
         "row order": layout.step < 0 and "newest first",

@@ -10,6 +10,7 @@ from streamsfa_connectors.options import TableOptions
 from streamsfa_connectors.payloads.habits import Habits
 from streamsfa_connectors.times.columns import TimeColumns
 from streamsfa_connectors.times.dates import DateOrder
+from streamsfa_connectors.times.zones import read_zone
 
 SETTLED_ROWS = 32  # until a growing file has these, its layout is inferred afresh as rows come
 MAX_MISSING_WORDS = 4  # that the fast parser is told of; it compares each with every cell
@@ -50,6 +51,7 @@ class Layout(BaseModel):
     least: int = 0  # a line with fewer cells is torn
     notation: Notation = Notation()
     clock: TimeColumns | None = None
+    zone: str | None = None  # the column that gives the zone of each row's time
     asset: str | None = None  # column
     tag: str | None = None  # in long format, the column that names each row's sensor
     attributes: list[str] = []  # in long format, channels that are named after tag and column
@@ -74,11 +76,16 @@ class Layout(BaseModel):
     @property
     def keys(self) -> set[str]:
         """The columns without which a row means nothing."""
-        return {*(self.clock.inputs if self.clock else ()), *filter(None, (self.asset, self.tag))}
+        others = filter(None, (self.zone, self.asset, self.tag))
+        return {*(self.clock.inputs if self.clock else ()), *others}
 
     @property
     def several_machines(self) -> bool:
         return self.asset is not None or (bool(self.senders) and self.only_sender is None)
+
+    def read_zone(self, cell: str) -> float | str | None:
+        """Return the offset or the zone in a cell of the zone's column, or None if unclear."""
+        return read_zone(self.zone or "", cell, self.options.timezone)
 
     def note_missing(self, cells: Iterable[str]) -> None:
         """Remember the words that stand for a missing value, so that blocks of them parse fast."""

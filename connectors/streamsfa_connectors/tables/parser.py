@@ -5,7 +5,8 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,8 @@ from streamsfa_connectors.times.names import is_time_name
 log = logging.getLogger(__name__)
 
 # The columns of a parsed frame. Each channel's name has the prefix, so that none can clash.
-TIME, LOCAL, ASSET, SENDER, TAG, CHANNEL = "time", "local", "asset", "sender", "tag", "="
+TIME, LOCAL, ZONE, ASSET, SENDER, TAG = "time", "local", "zone", "asset", "sender", "tag"
+CHANNEL = "="
 
 SECOND_TABLE = "a second table"
 
@@ -111,7 +113,10 @@ class Parser:
             missing = layout.missing if floats and not layout.marks else []
             comma = layout.notation.decimal == ","
             cells = split_regular(block, layout.separator, schema, comma, missing)
-            if cells is not None and not (missing and _has_blank_row(cells, layout.channels)):
+            if cells is None:
+                continue
+            # A row with no value is an event if its cells are blank, and a reading if words.
+            if not (missing and _has_blank_row([c for c in cells if c.name in layout.channels])):
                 if any(cells[name].null_count() < cells.height for name in spare):
                     return None
                 absent = layout.names[layout.width :]
@@ -145,6 +150,10 @@ class Parser:
             seconds, local = layout.clock.read(cells, lambda c: numbers(c, layout.notation)[0])
             columns |= {TIME: pl.Series(seconds), LOCAL: pl.Series(local)}
             odd |= np.isnan(seconds)
+            if layout.zone is not None:
+                columns[ZONE] = zones = _as_name(cells[layout.zone]).fill_null("")
+                unclear = [zone for zone in zones.unique() if layout.read_zone(zone) is None]
+                odd |= local & zones.is_in(unclear).to_numpy() if unclear else False
         else:
             odd |= np.any([np.zeros_like(odd), *words.values()], axis=0)
             if (first := cells.to_series()).dtype == pl.String:
@@ -213,6 +222,10 @@ class Parser:
             if layout.clock.order is None and needs_order(text):
                 return f"{text!r} is spelled unlike the first dates: give --date-order"
             return f"{text!r:.60} is not a time" if text else "the row has no time"
+        if layout.zone is not None and frame.item(index, LOCAL):
+            zone = frame.item(index, ZONE)
+            if layout.read_zone(zone) is None:
+                return f"{zone!r:.60} in {layout.zone!r} does not tell the offset from UTC"
         for name in layout.asset, layout.tag:
             if name is not None and not cell.get(name):
                 return f"the row has no {name!r}"
@@ -243,11 +256,12 @@ class Parser:
         layout.blank = [
             name for name in layout.blank if not frame[CHANNEL + name].is_finite().any()
         ]
-        frame = frame.drop(CHANNEL + name for name in layout.blank)
+        if layout.blank:
+            frame = frame.drop(CHANNEL + name for name in layout.blank)
         values = [column for column in frame if column.name.startswith(CHANNEL)]
         if not values:
             return frame.clear()
-        if all(column.has_nulls() for column in values):  # an event row has a time and no reading
+        if _has_blank_row(values):  # an event row has a time and no reading
             return frame.filter(pl.any_horizontal(column.is_not_null() for column in values))
         return frame
 
@@ -279,7 +293,10 @@ class Parser:
 
 
 def _as_name(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.strip_chars(' \t"').str.normalize("NFC")
+    cells = cells.cast(pl.String)
+    written = cells.unique()  # few, and nearly always tidy
+    tidy = written.str.strip_chars(' \t"').str.normalize("NFC")
+    return cells if tidy.equals(written) else cells.replace(written, tidy)
 
 
 def _as_mark(cell: object) -> str | float:
@@ -289,10 +306,11 @@ def _as_mark(cell: object) -> str | float:
     return text
 
 
-def _has_blank_row(cells: pl.DataFrame, channels: list[str]) -> bool:
-    """Whether a row has no value. It is an event if they are blank, and a reading if words."""
-    present = [name for name in channels if name in cells.columns]
-    return bool(cells.select(pl.all_horizontal(pl.col(present).is_null()).any()).item())
+def _has_blank_row(columns: list[pl.Series]) -> bool:
+    if not columns or not all(column.has_nulls() for column in columns):
+        return False
+    # Rarely is a row blank in more than a few columns, so this mostly stops early.
+    return all(blank.any() for blank in accumulate((c.is_null() for c in columns), and_))
 
 
 def _odd_lines(rows: _Parsed, cells: pl.Series) -> dict[int, list[str]]:

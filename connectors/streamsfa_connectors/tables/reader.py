@@ -12,7 +12,16 @@ from streamsfa_connectors.records import MAX_CHANNELS, REJECT_BYTES, Delivery, R
 from streamsfa_connectors.tables.cells import unfinished_lines
 from streamsfa_connectors.tables.layout import Layout
 from streamsfa_connectors.tables.messages import decode, new_decoder
-from streamsfa_connectors.tables.parser import ASSET, CHANNEL, LOCAL, SENDER, TAG, TIME, Parser
+from streamsfa_connectors.tables.parser import (
+    ASSET,
+    CHANNEL,
+    LOCAL,
+    SENDER,
+    TAG,
+    TIME,
+    ZONE,
+    Parser,
+)
 from streamsfa_connectors.tables.sheets import as_text
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content, read_block, without_last
 from streamsfa_connectors.times.dates import HOUR
@@ -146,8 +155,16 @@ class Reader:
             return frame
         seconds, local = frame[TIME].to_numpy(writable=True), frame[LOCAL].to_numpy()
         one_clock = not layout.several_machines
-        if zone is not None and local.any():
-            hourly = one_clock and layout.tag is None and abs(layout.step) == HOUR
+        hourly = one_clock and layout.tag is None and abs(layout.step) == HOUR
+        if ZONE in frame.columns:
+            for cell in frame[ZONE].filter(local).unique(maintain_order=True):
+                rows = local & (frame[ZONE] == cell).to_numpy()
+                if isinstance(stated := layout.read_zone(cell), str):
+                    its = timeline.zones.setdefault(stated, Timeline())
+                    seconds[rows] = its.to_utc(seconds[rows], stated, hourly)
+                else:
+                    seconds[rows] -= stated or 0.0
+        elif zone is not None and local.any():
             seconds[local] = timeline.to_utc(seconds[local], zone, hourly)
         if layout.clock.kind == "duration":
             seconds = timeline.over_midnight(seconds)
@@ -160,32 +177,38 @@ class Reader:
         names = [name for name in frame.columns if name.startswith(CHANNEL)]
         if TAG in frame.columns:
             frame = self._wanted_tags(frame, names[0], delivery)
-        frame, parts = self._by_asset(frame)
+        order, parts = self._by_asset(frame)
         if TAG in frame.columns:
+            frame = frame if order is None else frame[order]
             for asset, rows in parts:
                 yield from self._spread(asset, frame[rows], names[0])
             return
+
+        def arranged(array: NDArray[np.float64]) -> NDArray[np.float64]:
+            return array if order is None else array.take(order, axis=0)
+
         channels = tuple(name.removeprefix(CHANNEL) for name in names)
-        values = frame.select(names).to_numpy(order="c", writable=True)
-        times = frame[TIME].to_numpy(writable=True) if TIME in frame.columns else None
+        values = arranged(frame[names].to_numpy(order="c", writable=True))
+        times = arranged(frame[TIME].to_numpy(writable=True)) if TIME in frame.columns else None
         units = self.layout.stated or None
         for asset, rows in parts:
             its_times = None if times is None else times[rows]
             yield Records(asset, channels, values[rows], its_times, from_file=True, units=units)
 
-    def _by_asset(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, list[tuple[str, slice]]]:
-        """Put each asset's rows together, in their order, and return where they now are."""
+    def _by_asset(
+        self, frame: pl.DataFrame
+    ) -> tuple[NDArray[np.intp] | None, list[tuple[str, slice]]]:
+        """Return any reordering that puts each asset's rows together, and where they then are."""
         column = next((name for name in (ASSET, SENDER) if name in frame.columns), None)
         if column is None:
-            return frame, [(self.asset, slice(None))]
+            return None, [(self.asset, slice(None))]
         names = frame[column].unique(maintain_order=True).to_list()
         codes = frame[column].cast(pl.Enum(names)).to_physical().to_numpy()
         ends = np.cumsum(np.bincount(codes, minlength=len(names))).tolist()
         if column == SENDER:
             names = [f"{self.asset}/{name}" if name else self.asset for name in names]
-        if len(names) > 1:
-            frame = frame.drop(column)[np.argsort(codes, kind="stable")]
-        return frame, list(zip(names, map(slice, [0, *ends], ends), strict=True))
+        order = np.argsort(codes, kind="stable") if len(names) > 1 else None
+        return order, list(zip(names, map(slice, [0, *ends], ends), strict=True))
 
     def _spread(self, asset: str, rows: pl.DataFrame, value: str) -> Iterator[Records]:
         """Give each tag a column. Joining the rows by time is left to the receiver."""

@@ -171,8 +171,9 @@ def read_dates(
 def _parse(texts: pl.Series, how: Spelling) -> NDArray[np.float64]:
     if "%H" in how.format and "%M" not in how.format:  # Polars takes no hour without a minute
         texts, how = texts + " 00", how._replace(format=f"{how.format} %M")
+    repeats = len(texts) > 1 and texts[0] == texts[1]  # as where many assets or tags share a file
     try:
-        moments = texts.str.to_datetime(how.format, time_unit="us", strict=False, cache=False)
+        moments = texts.str.to_datetime(how.format, time_unit="us", strict=False, cache=repeats)
     except pl.exceptions.PolarsError:
         return np.full(len(texts), np.nan)
     seconds: NDArray[np.float64] = moments.to_physical().to_numpy() / 1e6 - (how.offset or 0.0)

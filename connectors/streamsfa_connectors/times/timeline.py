@@ -19,6 +19,7 @@ class Timeline(BaseModel):
     again: bool = False  # the repeated hour is in its second pass
     carried: float = 0.0  # by midnights and restarts
     placed: float | None = None  # the last row's real time
+    zones: dict[str, "Timeline"] = {}  # where rows name theirs, since each goes back on its own
 
     def over_midnight(self, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
         """Carry times of day on into the next day."""

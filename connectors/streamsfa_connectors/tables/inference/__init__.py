@@ -12,7 +12,12 @@ from streamsfa_connectors.options import TableOptions
 from streamsfa_connectors.tables.cells import as_frame, lines_of, numbers, split
 from streamsfa_connectors.tables.inference import series
 from streamsfa_connectors.tables.inference.grid import find_grid
-from streamsfa_connectors.tables.inference.roles import Sample, assign_columns, find_clock
+from streamsfa_connectors.tables.inference.roles import (
+    Sample,
+    assign_columns,
+    find_clock,
+    find_zone,
+)
 from streamsfa_connectors.tables.layout import SETTLED_ROWS, Layout, fingerprint
 from streamsfa_connectors.tables.messages import describe_messages, holds_messages
 from streamsfa_connectors.tables.text import (
@@ -84,6 +89,8 @@ def infer(
         if clock.kind == "date" and clock.format is None:
             _settle_dates(content, layout, clock, cells, final, previous)
         _describe_times(layout, clock, cells, final)
+        if sample.zones and _read_times(layout, clock, cells)[1].any():
+            layout.zone = find_zone(sample, options)
     assign_columns(
         layout, sample, lambda names: _labels(content, head, layout, names), final, previous
     )
@@ -139,8 +146,14 @@ def _settle_dates(
         clock.order = find_order(clock.columns[0], stretches(), usual, final)
 
 
+def _read_times(
+    layout: Layout, clock: TimeColumns, cells: pl.DataFrame
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    return clock.read(cells, lambda column: numbers(column, layout.notation)[0])
+
+
 def _seconds(layout: Layout, clock: TimeColumns, cells: pl.DataFrame) -> NDArray[np.float64]:
-    return clock.read(cells, lambda column: numbers(column, layout.notation)[0])[0]
+    return _read_times(layout, clock, cells)[0]
 
 
 def _describe_times(layout: Layout, clock: TimeColumns, cells: pl.DataFrame, final: bool) -> None:

@@ -1,5 +1,6 @@
 """A file's first lines, each with the kinds of its cells."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamsfa_connectors.tables.cells import NUMBER, TEXT, TIME
@@ -13,6 +14,12 @@ class Shape(NamedTuple):
     width: int
 
 
+@lru_cache(maxsize=256)
+def _shape(kinds: str) -> Shape:
+    times = tuple(index for index, found in enumerate(kinds) if found == TIME)
+    return Shape(times, not times and kinds.lstrip().startswith(TEXT), len(kinds))
+
+
 class Line(NamedTuple):
     text: str
     cells: list[str]
@@ -20,8 +27,7 @@ class Line(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        times = tuple(index for index, found in enumerate(self.kinds) if found == TIME)
-        return Shape(times, not times and self.kinds.lstrip().startswith(TEXT), len(self.kinds))
+        return _shape(self.kinds)
 
     def resembles(self, main: Shape) -> bool:
         """Whether this is one of the table's rows, though maybe short of values."""

@@ -26,6 +26,7 @@ from streamsfa_connectors.tables.text import Unsettled
 from streamsfa_connectors.times.columns import TimeColumns
 from streamsfa_connectors.times.finding import find_time, is_date_part, is_named_time, is_whole
 from streamsfa_connectors.times.names import is_time_name
+from streamsfa_connectors.times.zones import read_zone, zone_columns
 
 MAX_FAULT_WORDS = 3  # different ones, in a column that is a sensor's although mostly words
 INDEX_SHARE = 0.8  # of an index's steps that go one way; noise has as many each way
@@ -58,6 +59,12 @@ class Sample:
             for cell in sorted(forms[name].values())
         )
         self.notation = find_notation(digits, grid.separator, options.decimal, usual)
+        chosen = (options.time, options.asset_column, options.channel_column)
+        spoken_for = [
+            resolve(column or None, grid.names, "", strict=False)
+            for column in (*chosen, *options.exclude, *options.include)
+        ]
+        self.zones = [name for name in zone_columns(kinds) if name not in spoken_for]
         self.values = {}  # of the columns that have any
         for name, unit in self.units.items():
             values = numbers(pl.Series(self.texts[name], dtype=pl.String), self.notation, unit)[0]
@@ -78,7 +85,7 @@ def find_clock(sample: Sample, options: TableOptions) -> TimeColumns | None:
     names = sample.grid.names
     chosen = resolve(options.time, names, "--time")
     others = (options.asset_column, options.channel_column, *options.exclude)
-    barred = {resolve(column, names, "", strict=False) for column in others}
+    barred = {*sample.zones, *(resolve(column, names, "", strict=False) for column in others)}
     texts = {name: cells for name, cells in sample.texts.items() if cells and name not in barred}
     values = {name: column for name, column in sample.values.items() if name in texts}
     positions = {name: index for index, name in enumerate(names, 1) if name == unnamed(index)}
@@ -92,6 +99,24 @@ def find_clock(sample: Sample, options: TableOptions) -> TimeColumns | None:
             'in --time-format "%d %m %Y %H:%M" (`time_format` in a config), or give --no-time'
         )
     return clock
+
+
+def find_zone(sample: Sample, options: TableOptions) -> str | None:
+    """Return the column that gives the zone of local times, or refuse one that is unclear."""
+    unclear = {
+        name: [
+            cell for cell in sample.texts[name] if read_zone(name, cell, options.timezone) is None
+        ]
+        for name in sample.zones
+    }
+    name = min(unclear, key=lambda name: len(unclear[name]), default=None)
+    if name and 2 * len(unclear[name]) > len(sample.texts[name]):
+        raise ValueError(
+            f"{unclear[name][0]!r} in column {name!r} does not tell the offset from UTC: give a "
+            "zone such as Asia/Kolkata with --timezone, and leave that column out with --exclude "
+            "(`timezone` and `exclude` in a config)"
+        )
+    return name
 
 
 def assign_columns(
@@ -111,7 +136,7 @@ def assign_columns(
     ignored = {n: why for n in free if n not in include and (why := _why_no_channel(n, sample))}
     if layout.clock is not None:
         parts = (n for n in free if n not in include and is_date_part(n, sample.values.get(n)))
-        ignored |= dict.fromkeys(parts, "part of the time")
+        ignored |= dict.fromkeys([*parts, *sample.zones], "part of the time")
 
     usable = [name for name in free if name not in exclude and not is_label(name)]
     worded = [name for name in usable if sample.holds[name] == TEXT]
