@@ -21,7 +21,8 @@ from streamsfa.service.sinks.dispatch import Dispatcher
 from streamsfa.service.store import folder
 from streamsfa.service.store.database import Store
 from streamsfa.service.store.history import History
-from streamsfa.service.store.journal import Control, Journal
+from streamsfa.service.store.journal import Journal
+from streamsfa.service.store.span import Control
 from streamsfa.service.timeouts import Timeouts
 from streamsfa.service.warmup import warm_up
 from streamsfa.views.overview import DEAD_LETTERS_SHOWN, Counters, Overview

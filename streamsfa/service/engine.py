@@ -6,14 +6,13 @@ from dataclasses import fields, replace
 from typing import Any, Self, get_args
 
 from streamsfa.fleet.fleet import Fleet, misfit
-from streamsfa.fleet.gathering import joined
 from streamsfa.fleet.output import Event, EventKind, Output
 from streamsfa.fleet.phrases import spoken
 from streamsfa.service import status
 from streamsfa.service.config.schema import Monitoring
 from streamsfa.service.config.sources import Outline
 from streamsfa.service.store.database import Store
-from streamsfa.service.store.journal import Command, Control, Span
+from streamsfa.service.store.span import Command, Control, Span
 from streamsfa.views.overview import AssetState
 from streamsfa_connectors.records import Records, Waveform
 
@@ -60,16 +59,15 @@ class Engine:
 
     def score(self, span: Span) -> Iterator[Output]:
         self.fresh, self.refusals = set(), {}
-        for name, items in span.items.items():
-            for item in joined(items):
-                if not isinstance(item, Control):
-                    if name not in self.states:
-                        yield from map(self._forget, self.fleet.make_room())
-                    yield self._feed(item, span)
-                elif name in self.states or item.action == "hole":
-                    yield self._control(item)
-                elif item.action in _COMMANDS:
-                    self.refusals[item] = "it has been removed"
+        for item in span.batches():
+            if not isinstance(item, Control):
+                if item.asset not in self.states:
+                    yield from map(self._forget, self.fleet.make_room())
+                yield self._feed(item, span)
+            elif item.asset in self.states or item.action == "hole":
+                yield self._control(item)
+            elif item.action in _COMMANDS:
+                self.refusals[item] = "it has been removed"
 
     def save(self, through: int) -> Iterator[None]:
         """Store the models that changed, one at each step. None may be scored until the last."""

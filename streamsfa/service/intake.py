@@ -12,7 +12,8 @@ from streamsfa.fleet.gathering import MOST_BYTES
 from streamsfa.fleet.phrases import printable
 from streamsfa.service.logbook import Logbook
 from streamsfa.service.store.database import Store
-from streamsfa.service.store.journal import Arrival, Control, Item, Journal, Span
+from streamsfa.service.store.journal import Journal
+from streamsfa.service.store.span import Arrival, Control, Item, Span
 from streamsfa.views.overview import SourceState
 from streamsfa_connectors.records import Delivery, Records, Source
 
@@ -78,8 +79,11 @@ class Intake:
     @property
     def waiting(self) -> set[str]:
         """The assets with input that has not been scored."""
-        gathered = (item.asset for _, delivery in self._gathered for item in delivery.records)
-        return {*self.span.items, *gathered}
+        assets = {*self.span.items}
+        for _, delivery in self._gathered:
+            assets.update(item.asset for item in delivery.records)
+            assets.update(*(batch.assets for batch in delivery.interleaved))
+        return assets
 
     @property
     def states(self) -> list[SourceState]:
@@ -126,11 +130,7 @@ class Intake:
         arrival = time.time()
         entries: dict[str | None, list[Item]] = {}  # by source
         for each, delivery in gathered:
-            items = entries.setdefault(each.slot, [])
-            if delivery.notices:
-                items += self._with_notices(each.slot, delivery, arrival)
-            else:
-                items += delivery.records
+            entries.setdefault(each.slot, []).extend(self._items(each.slot, delivery, arrival))
         entries[None] = list(controls)
         rejects = [reject for _, delivery in gathered for reject in delivery.rejects]
         if not self.span.items:
@@ -191,7 +191,7 @@ class Intake:
         # Files lose nothing by waiting for the scoring to catch up, unlike a broker in a burst.
         return each.source.fileno() is not None or (now >= each.due and not self.span.full)
 
-    def _with_notices(self, slot: str, delivery: Delivery, time: float) -> list[Item]:
+    def _items(self, slot: str, delivery: Delivery, time: float) -> list[Item]:
         before: list[Item] = []
         after: list[Item] = []
         for notice in delivery.notices:
@@ -200,11 +200,11 @@ class Intake:
             (after if notice.kind == "offline" else before).extend(controls)
             if notice.kind == "hole" and not assets:
                 self._logbook.note("rows are missing", notice.cause)
-        return [*before, *delivery.records, *after]
+        return [*before, *delivery.interleaved, *delivery.records, *after]
 
     def _gather(self, each: _Watched, delivery: Delivery) -> None:
         self._gathered.append((each, delivery))
-        self._rows += len(delivery.rejects)
+        self._rows += len(delivery.rejects) + sum(len(it.assets) for it in delivery.interleaved)
         for item in delivery.records:
             self._rows += len(item.values) if isinstance(item, Records) else WINDOW_ROWS
         for name, why in delivery.ignored.items():

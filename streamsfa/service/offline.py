@@ -15,7 +15,8 @@ from streamsfa.service.pipeline import finish
 from streamsfa.service.requests import Request
 from streamsfa.service.store import folder
 from streamsfa.service.store.database import Store
-from streamsfa.service.store.journal import Arrival, Journal, Span
+from streamsfa.service.store.journal import Journal
+from streamsfa.service.store.span import Arrival, Span
 from streamsfa.views.overview import DEAD_LETTERS_SHOWN, Overview
 from streamsfa_connectors.tail.settings import FileSettings
 

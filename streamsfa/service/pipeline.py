@@ -13,7 +13,8 @@ from streamsfa.service.config.sources import Outline
 from streamsfa.service.engine import Engine
 from streamsfa.service.sinks.dispatch import Dispatcher
 from streamsfa.service.store.database import Store
-from streamsfa.service.store.journal import Journal, Span
+from streamsfa.service.store.journal import Journal
+from streamsfa.service.store.span import Span
 
 JOURNAL_BYTES = 8 << 20  # about a hundred thousand rows: a replay of a second or so
 # It grows further for large models, so that saving them is a small part of what the disk takes.

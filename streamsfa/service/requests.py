@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import get_args
 
 from streamsfa.fleet.phrases import counted, printable, spoken
-from streamsfa.service.store.journal import Command, Control
+from streamsfa.service.store.span import Command, Control
 
 __all__ = ["Command", "Request", "RequestQueue"]
 

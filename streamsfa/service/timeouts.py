@@ -8,7 +8,7 @@ from streamsfa.fleet.fleet import MAX_ASSETS
 from streamsfa.monitor.durations import seconds
 from streamsfa.service.engine import Engine
 from streamsfa.service.intake import Intake
-from streamsfa.service.store.journal import Control
+from streamsfa.service.store.span import Control
 from streamsfa.views.overview import AssetState
 
 SILENT_PAUSES = 3  # so that one or two lost messages raise nothing

@@ -1,5 +1,6 @@
 """An MQTT source on its own, with no daemon around it."""
 
+from streamsfa.service.store.span import by_asset
 from streamsfa_connectors.mqtt.settings import MqttSettings
 from streamsfa_connectors.mqtt.source import MqttSource
 from tests.mqtt.broker import wait_for
@@ -23,6 +24,8 @@ class Reader:
         def step():
             while delivery := self.source.poll():
                 self.records += delivery.records
+                for batch in delivery.interleaved:
+                    self.records += by_asset([batch])
                 self.rejects += delivery.rejects
                 self.notices += delivery.notices
                 self.ignored |= delivery.ignored

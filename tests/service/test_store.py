@@ -87,7 +87,7 @@ def test_a_full_disk_acknowledges_nothing_that_it_could_not_keep(site, broker, n
     site.configure(MONITOR, mqtt_source(broker), JSONL)
     with site.running():
         broker.wait_for_subscription("plant/+/data")
-    broker.publish(messages(0, 5000))
+    broker.publish(messages(0, 10_000))
     on_a_small_disk = (
         'cd ..; cp -r state before; mount -t tmpfs -o size=200k none state; cp before/* state; "$@"'
         "; ended=$?; cp -r state after; exit $ended"
@@ -96,9 +96,9 @@ def test_a_full_disk_acknowledges_nothing_that_it_could_not_keep(site, broker, n
     assert "disk is full" in site.log and "Traceback" not in site.log
     site.state.rename(site.folder / "old")
     (site.folder / "after").rename(site.state)
-    assert 0 < site.status()["assets"][0]["seq"] < 5000
-    site.run_to(5000)
-    assert seqs(site.readings()) == up_to(5000)
+    assert 0 < site.status()["assets"][0]["seq"] < 10_000
+    site.run_to(10_000)
+    assert seqs(site.readings()) == up_to(10_000)
 
 
 def test_a_setting_that_does_not_fit_one_model_stops_no_asset(used, caplog):

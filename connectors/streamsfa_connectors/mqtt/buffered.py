@@ -104,8 +104,8 @@ class BufferedClient(Client):
                 if first & QOS:
                     payload += 2
                     owed.append(data[topic_end:payload])
-                if v5:
-                    payload = sum(_length(data, payload))  # past the properties
+                if v5:  # past the properties, of which there are seldom any
+                    payload = sum(_length(data, payload)) if data[payload] else payload + 1
                 messages.append((data[body + 2 : topic_end], data[payload:end], first))
             else:
                 other = data[start:end]

@@ -72,7 +72,7 @@ class MqttSource:
         subscriber = self._subscriber
         for messages, backlog in subscriber.poll():
             self._decode(messages, backlog)
-        delivery = self._decoder.take()
+        delivery = self._decoder.take(interleave=True)
         delivery.notices, subscriber.notices = subscriber.notices, []
         if self._host:
             for command in self._host.complete(delivery):

@@ -167,9 +167,10 @@ class Decoder:
         """Report a message that cannot be used. What looks like a password in it is not kept."""
         self._delivery.rejects.append(Reject(origin, reason, excerpt(payload)))
 
-    def take(self) -> Delivery:
-        """Return all that was decoded since the last call."""
+    def take(self, interleave: bool = False) -> Delivery:
+        """Return all that was decoded since the last call. See `Delivery.interleaved`."""
         delivery, self._delivery = self._delivery, Delivery()
+        delivery.interleaved = self._batches.take_interleaved() if interleave else []
         delivery.records = self._batches.take()
         if self.habits.changed:
             self.habits.changed = False

@@ -5,58 +5,17 @@ A row of input is some thousand times smaller than a model, so models need savin
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamsfa.core import archive
-from streamsfa.fleet.gathering import Gathering
 from streamsfa.service.store.database import Store
-from streamsfa_connectors.records import Records, Waveform
-
-Command = Literal["ack", "accept", "undo", "rebaseline", "mute", "unmute", "remove"]
-Action = Command | Literal["flush", "silent", "offline", "hole", "interrupted"]
+from streamsfa.service.store.span import Arrival, Control, Item, OfAnAsset, Span, by_asset
+from streamsfa_connectors.records import Interleaved, Records, Waveform
 
 SMALL_BYTES = 16 << 10  # a smaller entry is compressed, which at that rate costs no speed
 _KIND = "journal entry"
-
-
-@dataclass(frozen=True, slots=True)
-class Control:
-    """A person's command, a timeout or a source's notice. It is journalled as rows are."""
-
-    action: Action
-    asset: str
-    time: float = 0.0  # by the daemon's clock
-    text: str | None = None  # a person's note, or a notice's cause
-    # mute: its seconds. hole: its rows. silent: the `last_seen` that it was judged by.
-    amount: float | None = None
-
-
-Item = Records | Waveform | Control
-
-
-class Arrival(NamedTuple):
-    time: float  # by the daemon's clock
-    source: str | None = None  # its slot
-
-
-class Span(Gathering[Item]):
-    """Consecutive entries, gathered by asset."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.through = 0  # the last entry's id
-        self.first: dict[str, Arrival] = {}  # of each asset's rows
-        self.last: dict[str, Arrival] = {}
-
-    def add_entry(self, entry: int, arrival: Arrival, items: Sequence[Item]) -> None:
-        self.add(items)
-        self.through = entry
-        heard = {item.asset: arrival for item in items if type(item) is not Control}
-        self.first.update(dict.fromkeys(heard.keys() - self.first.keys(), arrival))
-        self.last.update(heard)
 
 
 class Journal:
@@ -84,7 +43,7 @@ class Journal:
 
         No span reaches across one of the `cuts`.
         """
-        span = Span()
+        span, last_saved = Span(), max(saved.values(), default=0)
         first = self._store.execute("SELECT min(id) FROM journal")[0][0] or self.last + 1
         for entry in range(first, self.last + 1):
             try:
@@ -92,18 +51,26 @@ class Journal:
                 arrival, items = _unpack(data)
             except (ValueError, zlib.error) as error:
                 raise self._store.damaged(f"journal entry {entry} cannot be read") from error
-            span.add_entry(entry, arrival, [i for i in items if entry > saved.get(i.asset, 0)])
+            if entry <= last_saved:
+                items = [item for item in _apart(items) if entry > saved.get(item.asset, 0)]
+            span.add_entry(entry, arrival, items)
             if span.full or entry in cuts or entry == self.last:
                 yield span
                 span = Span()
 
 
+def _apart(items: Sequence[Item]) -> Iterator[OfAnAsset]:
+    for item in items:
+        yield from by_asset([item]) if isinstance(item, Interleaved) else [item]
+
+
 def _pack(arrival: Arrival, items: Sequence[Item]) -> bytes:
-    """Each item is a list that starts with its kind and asset. Its numbers go in one array."""
+    """Each item is a list that starts with its kind and assets. Its numbers go in one array."""
     channels: dict[tuple[str, ...], int] = {}  # a fleet's assets mostly share theirs
     heads: list[tuple[object, ...]] = []
     arrays: list[Any] = [np.empty(0)]
-    for item in items:
+    for each in items:
+        assets, item = (each.assets, each.rows) if isinstance(each, Interleaved) else (None, each)
         if isinstance(item, Control):
             heads.append((item.action, item.asset, item.time, item.text, item.amount))
             continue
@@ -118,7 +85,8 @@ def _pack(arrival: Arrival, items: Sequence[Item]) -> bytes:
         if item.from_file or item.units:
             extras += (item.from_file, item.units and dict(item.units))
         which = channels.setdefault(item.channels, len(channels))
-        heads.append((kind, item.asset, which, len(values), item.arrival, item.backlog, *extras))
+        head = kind, assets or item.asset, which, len(values), item.arrival, item.backlog
+        heads.append(head + extras)
     fields = {**arrival._asdict(), "channels": list(channels), "items": heads}
     data = archive.pack(_KIND, fields, {"numbers": np.concatenate(arrays, None, dtype="<f8")})
     return zlib.compress(data, 1) if len(data) < SMALL_BYTES else data
@@ -142,7 +110,9 @@ def _unpack(data: bytes) -> tuple[Arrival, list[Item]]:
         if kind == "records":
             timed, partial, *more = extras
             times, numbers = (numbers[:rows], numbers[rows:]) if timed else (None, numbers)
-            items.append(Records(asset, channels, values, times, partial, arrival, backlog, *more))
+            rest = channels, values, times, partial, arrival, backlog, *more
+            many = isinstance(asset, list)
+            items.append(Interleaved(asset, Records("", *rest)) if many else Records(asset, *rest))
         else:
             rate, time, continuous, *more = extras
             flags = continuous, arrival, backlog

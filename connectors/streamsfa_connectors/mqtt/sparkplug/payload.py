@@ -57,6 +57,7 @@ _MESSAGES["Columns"] = {
 UNKNOWN, BOOLEAN, TEMPLATE = 0, 11, 19
 NUMBERS = dict.fromkeys((1, 2, 3, 5, 6, 7), "int_value") | dict.fromkeys((4, 8), "long_value")
 NUMBERS |= {9: "float_value", 10: "double_value", BOOLEAN: "boolean_value"}  # and their fields
+_FLOATS = frozenset({"float_value", "double_value"})
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _ARRAYS = dict(enumerate(["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"], 22))
 NOT_READ = {12: "text", 13: "a time", 14: "text", 15: "text", 16: "a table", 17: "bytes"}
@@ -134,23 +135,27 @@ def plain_row(
 ) -> tuple[int, dict[str, float]] | None:
     """Return the row of the usual message, with one good number for each metric, or else None."""
     columns = {field.name: column[:] for field, column in skimmed.metrics.ListFields()}
-    if any(columns.pop("is_null", ())) or any(columns.pop("is_historical", ())):
-        return None
-    columns.pop("datatype", None)
     stamps = columns.pop("timestamp", ())
     keys, texts = columns.pop("alias", ()), columns.pop("name", ())
+    columns.pop("datatype", None)
+    if not (floats := _FLOATS.issuperset(columns)) and (
+        any(columns.pop("is_null", ())) or any(columns.pop("is_historical", ()))
+    ):
+        return None
+    count, values, row = 0, {}, {}
+    for field, column in columns.items():
+        count, values[field] = count + len(column), iter(column)
     try:
-        names = [text.decode() for text in texts] or [aliases[key] for key in keys]
-        values = {field: iter(column) for field, column in columns.items()}
-        row = {name: next(values[NUMBERS[types[name]]]) for name in names}
+        for name in map(bytes.decode, texts) if texts else map(aliases.__getitem__, keys):
+            row[name] = next(values[NUMBERS[types[name]]])
     except (KeyError, StopIteration, UnicodeError):
         return None
     # Any column that is left over or short shows a metric that was not as expected.
-    if not 0 < len(row) == sum(map(len, columns.values())) or len(stamps) not in (0, len(row)):
+    if not 0 < len(row) == count or len(stamps) not in (0, count):
         return None
-    if not columns.keys() <= {"float_value", "double_value"}:
+    if not floats:
         row = {name: _number(value, types[name]) for name, value in row.items()}
-    return max(stamps, default=0) or skimmed.timestamp, row
+    return (stamps and max(stamps)) or skimmed.timestamp, row
 
 
 def _number(value: float, datatype: int) -> float:

@@ -30,8 +30,8 @@ class Numbering:
     def add(self, number: int, stamp: int, now: float) -> bool:
         """Take note of a message. Return False if later ones came before it."""
         self._stamps[number] = stamp
-        awaited = number in self._awaited
-        self._awaited.discard(number)
+        if awaited := number in self._awaited:
+            self._awaited.remove(number)
         if self.last is not None and not self.follows(number):
             if awaited and stamp <= self._stamps[self.last]:  # or the numbers have come round
                 self._missed -= 1
