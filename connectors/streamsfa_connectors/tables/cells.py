@@ -60,7 +60,7 @@ def _left_open(line: str, separator: str) -> bool:
 def split(lines: list[str], separator: str) -> pl.Series:
     """Return each line's cells, bare of quotes and blanks, however ragged the lines are."""
     text, cell = pl.Series(lines, dtype=pl.String), pl.element()
-    quoted = text.str.contains('"', literal=True).any()
+    quoted = any('"' in line for line in lines)
     if separator == SPACES:
         rows = text.str.extract_all(rf"{_QUOTED}|[^ \t]+")
     elif quoted:
@@ -129,6 +129,8 @@ def numbers(
     values = pointed.cast(pl.Float64, strict=False)
     if notation == (",", True):
         values = values.set(plain.str.contains(".", literal=True).fill_null(False), None)
+    if values.null_count() == cells.null_count():
+        return values, None
     rows = (values.is_null() & cells.is_not_null()).arg_true()
     texts = cells.gather(rows).str.strip_chars()
     rows, texts = rows.filter(texts != ""), texts.filter(texts != "")

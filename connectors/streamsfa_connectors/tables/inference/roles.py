@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 
+import numpy as np
 import polars as pl
 
 from streamsfa_connectors import quality
@@ -67,9 +68,10 @@ class Sample:
         self.zones = [name for name in zone_columns(kinds) if name not in spoken_for]
         self.values = {}  # of the columns that have any
         for name, unit in self.units.items():
-            values = numbers(pl.Series(self.texts[name], dtype=pl.String), self.notation, unit)[0]
-            if len(values := values.drop_nans().drop_nulls()):
-                self.values[name] = values.to_numpy()
+            column = pl.Series(self.texts[name], dtype=pl.String)
+            values = numbers(column, self.notation, unit)[0].to_numpy()
+            if len(values := values[~np.isnan(values)]):
+                self.values[name] = values
 
     def stated_unit(self, name: str) -> str:
         """Return a column's unit, from its cells, its name or a row of units."""
