@@ -9,10 +9,10 @@ from pathlib import Path
 from streamsfa.backtest import inputs, verdict
 from streamsfa.backtest.export import Export
 from streamsfa.backtest.losses import Losses
+from streamsfa.backtest.threads import ahead
 from streamsfa.fleet.asset import new_monitor
 from streamsfa.fleet.encode import iso_time
 from streamsfa.fleet.fleet import Fleet
-from streamsfa.fleet.gathering import Gathering
 from streamsfa.fleet.output import Output
 from streamsfa.fleet.phrases import listed, printable
 from streamsfa.fleet.settings import AssetSettings, is_date
@@ -20,11 +20,10 @@ from streamsfa.report import Report
 from streamsfa.views.findings import Findings
 from streamsfa_connectors.names import legible
 from streamsfa_connectors.options import TableOptions
-from streamsfa_connectors.records import Records, Waveform
+from streamsfa_connectors.records import Delivery
 from streamsfa_connectors.times.values import parse_time, zone
 
-# Nobody waits on a backtest's rows, so a fleet's are held back for few, long calls an asset.
-GATHERED_BYTES, BATCH_ROWS = 96 << 20, 8192
+OUTPUTS_AHEAD = 8  # scored while earlier ones are written
 HEAD_BYTES = 8192  # of an existing output, by which it is recognised
 _REPORT = re.compile(rb"<!doctype html>.*<title>.* \xc2\xb7 streamsfa</title>", re.DOTALL)
 _READINGS = re.compile(rb'asset,seq,time,status,|\{"asset":".*","seq":\d+,"time":')
@@ -71,11 +70,13 @@ class Analysis:
             handover = Handover(self.save_state, arranged, self.options)
 
         fleet, losses = Fleet(lambda asset: self.settings), Losses()
-        takers = [taker.add for taker in (losses, findings, export, report) if taker is not None]
+        takers = [taker.add for taker in (findings, export, report) if taker is not None]
+        scored = self._score(arranged, fleet, show_progress)
         with contextlib.closing(export) if export else contextlib.nullcontext():
-            for output in self._score(arranged, fleet, losses, show_progress):
-                for take in takers:
-                    take(output)
+            for found in ahead(scored, OUTPUTS_AHEAD) if export or report else scored:
+                losses.add(found)
+                for take in takers if isinstance(found, Output) else ():
+                    take(found)
         if not findings:
             raise ValueError("\n".join(map(printable, ["no row could be used", *losses.lines()])))
 
@@ -111,18 +112,11 @@ class Analysis:
             taken.add(path.resolve())
 
     def _score(
-        self,
-        arranged: list[inputs.Input],
-        fleet: Fleet,
-        losses: Losses,
-        show_progress: Callable[[float], object],
-    ) -> Iterator[Output]:
-        gathering: Gathering[Records | Waveform] = Gathering(GATHERED_BYTES, BATCH_ROWS)
-        for delivery, progress in inputs.deliveries(arranged, self.options):
-            losses.add(delivery)
-            gathering.add(delivery.records)
-            if gathering.full:
-                yield from map(fleet.feed, gathering.batches())
-            show_progress(progress)
-        yield from map(fleet.feed, gathering.batches())
+        self, arranged: list[inputs.Input], fleet: Fleet, show_progress: Callable[[float], object]
+    ) -> Iterator[Delivery | Output]:
+        """Yield the fleet's outputs, and what the reader could not use."""
+        for stretch in ahead(inputs.stretches(arranged, self.options), 1):
+            yield stretch.unused
+            yield from map(fleet.feed, stretch.batches)
+            show_progress(stretch.progress)
         yield from map(fleet.flush, fleet.pending())

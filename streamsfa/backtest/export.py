@@ -2,13 +2,16 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from streamsfa.fleet.encode import joined_times, reading_lines
+from streamsfa.fleet.flat import Flat
 from streamsfa.fleet.output import Output
 from streamsfa.monitor import readings as r
 
@@ -36,7 +39,8 @@ class Export:
         if not (self._csv or self._piped or path.suffix.lower() in _JSON_LINES):
             raise ValueError(f"--out {path} should end in .csv or .jsonl, or be - for a pipe")
         self._file: BinaryIO | None = None
-        self._waiting: list[tuple[str, r.Readings]] = []
+        self._waiting: list[Output] = []
+        self._inputs: tuple[str, ...] = ()  # of those
         self._rows = 0
 
     def add(self, output: Output) -> None:
@@ -45,7 +49,10 @@ class Export:
         if not self._csv:
             self._opened().write(reading_lines(output))
             return
-        self._waiting.append((output.asset, output.readings))
+        if self._waiting and output.readings.inputs != self._inputs:
+            self._write_table()
+        self._waiting.append(output)
+        self._inputs = output.readings.inputs
         self._rows += output.readings.rows
         if self._rows >= CSV_ROWS:
             self._write_table()
@@ -61,70 +68,39 @@ class Export:
         return self._file
 
     def _write_table(self) -> None:
-        table, self._waiting, self._rows = _table(self._waiting), [], 0
+        table, self._waiting, self._rows = _table(Flat(self._waiting)), [], 0
         first = self._file is None
         table.write_csv(self._opened(), include_header=first)
 
 
-def _table(parts: list[tuple[str, r.Readings]]) -> pl.DataFrame:
-    """Return readings with flat columns. Text is gathered from short lists, by index."""
-
-    def gathered(name: str) -> np.ndarray:
-        return np.concatenate([getattr(readings, name) for _, readings in parts])
-
-    sensors: dict[str | None, int] = {None: 0}
-    faults: dict[str | None, int] = {None: 0}
-    sensor_codes, observed, fault_codes = [], [], []
-    for _, readings in parts:
-        top = readings.top_index
-        codes = [sensors.setdefault(name, len(sensors)) for name in readings.inputs]
-        sensor_codes.append(np.array([*codes, 0])[top])
-        observed.append(np.where(top < 0, np.nan, np.take_along_axis(readings.observed, top, 1)))
-        fault_codes.append(_fault_codes(readings, faults))
-
-    def texts(choices: list[str | None], codes: np.ndarray) -> pl.Series:
-        return pl.Series([text and as_text(text) for text in choices], dtype=pl.String).gather(
-            codes
-        )
-
-    def numbers(column: np.ndarray) -> pl.Series:
-        return pl.Series(np.where(np.isfinite(column), column, np.nan), nan_to_null=True)
-
-    assets = np.repeat(np.arange(len(parts)), [readings.rows for _, readings in parts])
-    status, slow, statistics = map(gathered, ("status_code", "slow", "statistics"))
-    times = pl.Series([joined_times(gathered("time"))[:-1].decode()])
+def _table(flat: Flat) -> pl.DataFrame:
+    readings = flat.readings
+    times = pl.Series([joined_times(readings.time)[:-1].decode()])
     columns = {
-        "asset": texts([asset for asset, _ in parts], assets),
-        "seq": gathered("seq"),
+        "asset": _texts(*flat.assets),
+        "seq": readings.seq,
         "time": times.str.split(",").explode().replace("", None),
-        "status": texts([*r.STATUSES], status),
-        "alarm": status == r.ALARM,
-        **{name: numbers(gathered(name)) for name in ("score", "wear", "wear_limit")},
-        **{f"slow_{number}": numbers(column) for number, column in enumerate(slow.T, 1)},
-        **{name: numbers(statistics[:, index]) for index, name in enumerate(r.STATISTICS)},
-        "adopted": gathered("adopted"),
-        "sensor_faults": texts([*faults], np.concatenate(fault_codes)),
+        "status": _texts(r.STATUSES, readings.status_code),
+        "alarm": readings["alarm"],
+        **{name: _numbers(readings[name]) for name in ("score", "wear", "wear_limit")},
+        **{f"slow_{number}": _numbers(slow) for number, slow in enumerate(readings.slow.T, 1)},
+        **{name: _numbers(readings[name]) for name in r.STATISTICS},
+        "adopted": readings.adopted,
+        "sensor_faults": _texts(*flat.faults(" ", ", ")),
     }
-    names, values = np.concatenate(sensor_codes), np.concatenate(observed)
-    shares, expected = gathered("top_share"), gathered("top_expected")
     for rank in range(r.TOP):
         columns |= {
-            f"sensor_{rank + 1}": texts([*sensors], names[:, rank]),
-            f"share_{rank + 1}": numbers(shares[:, rank]),
-            f"observed_{rank + 1}": numbers(values[:, rank]),
-            f"expected_{rank + 1}": numbers(expected[:, rank]),
+            f"sensor_{rank + 1}": _texts([None, *readings.inputs], flat.top[:, rank] + 1),
+            f"share_{rank + 1}": _numbers(readings.top_share[:, rank]),
+            f"observed_{rank + 1}": _numbers(flat.observed[rank]),
+            f"expected_{rank + 1}": _numbers(flat.expected[rank]),
         }
-    return pl.DataFrame(columns | {"severity": texts([*r.SEVERITIES], gathered("severity_code"))})
+    return pl.DataFrame(columns | {"severity": _texts(r.SEVERITIES, readings.severity_code)})
 
 
-def _fault_codes(readings: r.Readings, known: dict[str | None, int]) -> np.ndarray:
-    """Return the place in `known` of each row's faults in words, and add those that are new."""
-    codes = np.zeros(readings.rows, np.int64)
-    if np.count_nonzero(readings.fault_code):
-        rows = np.flatnonzero(readings.fault_code.any(axis=1))
-        flat = np.ascontiguousarray(readings.fault_code[rows]).view(f"V{len(readings.inputs)}")
-        _, firsts, inverse = np.unique(flat.ravel(), return_index=True, return_inverse=True)
-        found = (readings.reading(row).sensor_faults.items() for row in rows[firsts])
-        words = (", ".join(f"{name} {kind}" for name, kind in faults) for faults in found)
-        codes[rows] = np.array([known.setdefault(text, len(known)) for text in words])[inverse]
-    return codes
+def _texts(distinct: Sequence[str | None], choices: NDArray[np.integer[Any]]) -> pl.Series:
+    return pl.Series([text and as_text(text) for text in distinct], dtype=pl.String).gather(choices)
+
+
+def _numbers(column: NDArray[np.float64]) -> pl.Series:
+    return pl.Series(np.where(np.isfinite(column), column, np.nan), nan_to_null=True)

@@ -1,17 +1,30 @@
-"""The files of a backtest, as one series of deliveries."""
+"""The files of a backtest, as one series of batches."""
 
 import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from streamsfa.fleet.gathering import Gathering
 from streamsfa_connectors.names import asset_name
 from streamsfa_connectors.options import TableOptions
-from streamsfa_connectors.records import Delivery, Records
+from streamsfa_connectors.records import Delivery, Records, Waveform
 from streamsfa_connectors.tables.files import read_file
+
+GATHERED_BYTES = 16 << 20  # two such stretches are held: one being read, and one being scored
+GATHERED_REJECTS = 1_000
+BATCH_ROWS = 4_096
+
+
+class Stretch(NamedTuple):
+    """Consecutive input."""
+
+    batches: Iterator[Records | Waveform]  # asset by asset
+    unused: Delivery  # its rejects, and the fields that are left out
+    progress: float  # the share of all input that is read with it
 
 
 @dataclass(frozen=True)
@@ -41,17 +54,20 @@ def arrange(paths: Sequence[Path], options: TableOptions, asset: str | None) -> 
     return inputs
 
 
-def deliveries(inputs: Sequence[Input], options: TableOptions) -> Iterator[tuple[Delivery, float]]:
-    """Yield each delivery with the share of all input that is read, one ahead in a thread."""
-    with ThreadPoolExecutor(1) as reader:
-        series = _read(inputs, options)
-        upcoming = reader.submit(next, series, None)
-        while (found := upcoming.result()) is not None:
-            upcoming = reader.submit(next, series, None)
-            yield found
+def stretches(inputs: Iterable[Input], options: TableOptions) -> Iterator[Stretch]:
+    """Yield the input in stretches that are long enough for few calls to each asset's monitor."""
+    gathering: Gathering[Records | Waveform] = Gathering(GATHERED_BYTES, BATCH_ROWS)
+    unused = Delivery()
+    for delivery, progress in _deliveries(inputs, options):
+        gathering.add(delivery.records)
+        unused.extend(Delivery(rejects=delivery.rejects, ignored=delivery.ignored))
+        if gathering.full or len(unused.rejects) > GATHERED_REJECTS:
+            yield Stretch(gathering.batches(), unused, progress)
+            unused = Delivery()
+    yield Stretch(gathering.batches(), unused, 1.0)
 
 
-def _read(inputs: Iterable[Input], options: TableOptions) -> Iterator[tuple[Delivery, float]]:
+def _deliveries(inputs: Iterable[Input], options: TableOptions) -> Iterator[tuple[Delivery, float]]:
     sizes = {item: item.size for item in inputs}
     done, total = 0, sum(sizes.values())
     for item, size in sizes.items():

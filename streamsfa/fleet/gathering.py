@@ -46,10 +46,9 @@ class Gathering(Generic[Item]):
         return self.size > min(self._most_bytes, BYTES_AN_ASSET * len(self.items))
 
     def batches(self) -> Iterator[Item]:
-        """Yield all that was gathered, asset by asset, and start afresh."""
+        """Start afresh, and return all that was gathered, asset by asset."""
         gathered, self.items, self.size = self.items, {}, 0
-        for items in gathered.values():
-            yield from joined(items, self._batch_rows)
+        return (batch for items in gathered.values() for batch in joined(items, self._batch_rows))
 
 
 def joined(items: Iterable[Any], batch_rows: int = BATCH_ROWS) -> Iterator[Any]:

@@ -6,7 +6,6 @@ must hand them over through pandas, which would convert nested values one by one
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,15 +16,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
+from streamsfa.fleet.flat import Flat, Texts
 from streamsfa.fleet.output import Output
 from streamsfa.monitor.readings import (
     ALARM,
-    FAULTS,
     SEVERITIES,
     STATISTICS,
     STATUSES,
     TOP,
-    Readings,
 )
 
 Timing = Callable[[Column], Column]  # from epoch seconds to the type of the user's time column
@@ -54,13 +52,6 @@ _EVENT_FIELDS = {
     "latest:double,time:double>>",
     "rows": "long",
 }
-
-
-class _Texts(NamedTuple):
-    """A column with few distinct values."""
-
-    distinct: Sequence[str | None]
-    choices: NDArray[np.integer[Any]]  # for each row, an index into those
 
 
 class ReadingColumns:
@@ -125,47 +116,20 @@ def _number(name: str) -> Column:
     return F.when(F.abs(name) < float("inf"), F.col(name))
 
 
-def _flattened(outputs: Sequence[Output]) -> tuple[NDArray[np.float64], list[_Texts]] | None:
+def _flattened(outputs: Sequence[Output]) -> tuple[NDArray[np.float64], list[Texts]] | None:
     """Return the outputs' numbers as (columns, rows), and their texts."""
-    scored = [(output.asset, output.readings) for output in outputs if output.readings is not None]
-    if not scored:
+    if all(output.readings is None for output in outputs):
         return None
-    assets, parts = zip(*scored, strict=True)
-    readings = Readings.concatenate(parts)
-    top, inputs = readings.top_index, readings.inputs
+    flat = Flat(outputs)
+    readings = flat.readings
     numbers = np.vstack(
         [
             *(getattr(readings, name) for name in (*_CODES, "score", "wear", "wear_limit")),
             *(readings.slow.T, readings.statistics.T, readings.top_share.T),
-            readings.observed[np.arange(readings.rows), top.T] if inputs else np.zeros(top.T.shape),
-            readings.top_expected.T,
+            *(flat.observed, flat.expected),
         ]
     )
-
-    def faults(codes: list[int]) -> str:
-        pairs = zip(inputs, codes, strict=True)
-        return _ITEM.join(f"{name}{_KEY}{FAULTS[code]}" for name, code in pairs if code)
-
-    def blamed(ranked: list[int]) -> str:
-        return _ITEM.join(inputs[index] for index in ranked if index >= 0)
-
-    return numbers, [
-        _Texts(assets, np.repeat(np.arange(len(parts)), [part.rows for part in parts])),
-        _described(readings.fault_code, np.count_nonzero(readings.fault_code, axis=1) > 0, faults),
-        _described(top, top[:, 0] >= 0, blamed),
-    ]
-
-
-def _described(
-    codes: NDArray[Any], chosen: NDArray[Any], describe: Callable[[list[int]], str]
-) -> _Texts:
-    """Return the text for each chosen row of codes, and null for the others, which are most."""
-    index = np.zeros(len(codes), np.int32)
-    if not chosen.any():
-        return _Texts([None], index)
-    patterns, inverse = np.unique(codes[chosen], axis=0, return_inverse=True)
-    index[chosen] = inverse.ravel() + 1
-    return _Texts([None, *map(describe, patterns.tolist())], index)
+    return numbers, [flat.assets, flat.faults(_KEY, _ITEM), flat.contributors(_ITEM)]
 
 
 class EventColumns:

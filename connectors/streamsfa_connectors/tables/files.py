@@ -26,7 +26,8 @@ from streamsfa_connectors.times.values import UNITS
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", "|": "bar"}
 MAX_OPENING_REJECTS = 16  # files that are not snapshots, before a folder is taken to hold none
-GATHERED_VALUES = 1 << 22  # of a file with many assets, before they are parted: 32 MiB
+ROWS_AN_ASSET = 100  # in a batch, over which the cost of making one vanishes
+GATHERED_VALUES = 1 << 21  # the most that are held back for that: 16 MiB
 
 # A block's rows, what else was in it, and the share of the file that has been read.
 _Parsed = tuple[list[pl.DataFrame], Delivery, float]
@@ -102,9 +103,9 @@ class FileReading:
             yield Delivery(ignored=dict.fromkeys(valueless, "no numbers"))
 
     def _in_order(self, reader: Reader, blocks: Iterator[_Parsed]) -> Iterator[Delivery]:
-        # Of many assets, a block holds too few rows of each to be worth a call.
-        gather = GATHERED_VALUES if reader.layout.several_machines else 0
+        """Read a file as it runs. Of very many assets, one block holds too few rows of each."""
         held: list[pl.DataFrame] = []
+        assets = 0  # in the last rows that were handed over
 
         def hand_over(delivery: Delivery) -> Delivery:
             for _, alike in groupby(held, lambda frame: frame.columns):
@@ -115,8 +116,10 @@ class FileReading:
         for frames, delivery, done in blocks:
             held += map(reader.place, frames)
             self.progress = max(self.progress, done)
-            full = sum(frame.height * frame.width for frame in held) >= gather
-            yield hand_over(delivery) if full else delivery
+            rows = sum(frame.height for frame in held)
+            if held and rows >= min(ROWS_AN_ASSET * assets, GATHERED_VALUES // held[0].width):
+                assets = len(hand_over(delivery).records)
+            yield delivery
         if held:
             yield hand_over(Delivery())
 
