@@ -18,13 +18,14 @@ from starlette.staticfiles import StaticFiles
 from streamsfa.report import files
 from streamsfa.service.config.schema import WebSettings
 from streamsfa.service.daemon import Daemon
+from streamsfa.web import connections
 from streamsfa.web.api import Api
 from streamsfa.web.guard import Guard, error
 from streamsfa.web.pacing import Pacing
 
 STATIC = Path(__file__).parent / "static"
 SCRIPTS = *files.SCRIPTS, *(STATIC / f"{name}.js" for name in ("fleet", "actions", "asset", "live"))
-CONNECTIONS = 128  # past this many, a request is answered with 503 and its connection closed
+REQUESTS = 2 * connections.MOST  # under way, counting those whose clients have left; then 503
 GRACE = 1  # seconds that a slow client may delay a stop
 
 
@@ -35,7 +36,9 @@ def serve(daemon: Daemon, settings: WebSettings) -> Iterator[str]:
         raise ValueError(f"the dashboard needs a token to listen on {settings.host}")
     config = uvicorn.Config(
         Guard(Pacing(_app(daemon)), settings.token),
-        limit_concurrency=CONNECTIONS,
+        http=connections.Connection,
+        backlog=connections.MOST,
+        limit_concurrency=REQUESTS,
         loop="asyncio",
         ws="none",
         lifespan="off",

@@ -1,16 +1,18 @@
 import asyncio
+import json
 import socket
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import pytest
 
 from streamsfa.service.config.loading import WebSettings
-from streamsfa.web import pacing, server
+from streamsfa.web import connections, pacing
 from streamsfa.web.server import serve
 from tests.web.browser import DEADLINE
-from tests.web.site import Site, until
+from tests.web.site import Site
 
 TOKEN = "a-token-made-for-this-test"
 
@@ -83,22 +85,26 @@ def test_a_busy_port_is_named(plant):
         pass
 
 
-def test_stalled_clients_hold_up_no_rows_and_too_many_are_turned_away(site):
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"GET / HTTP/1.1\r\n", b"GET /static/plotly.min.js HTTP/1.1\r\nHost: localhost\r\n\r\n"],
+    ids=["silent", "half a request", "never reads its answer"],
+)
+def test_stalled_clients_hold_up_no_rows_and_lock_nobody_out(site, monkeypatch, sent):
+    monkeypatch.setattr(connections, "MOST", 8)
     address = site.client.base_url.host, site.client.base_url.port
     with ExitStack() as stack:
-
-        def stall(clients, ending):
-            for _ in range(clients):
-                client = stack.enter_context(socket.create_connection(address, DEADLINE))
-                client.sendall(b"GET /static/plotly.min.js HTTP/1.1\r\n" + ending)
-
-        stall(10, b"Host: localhost\r\n\r\n")  # these never read their answers
+        stalled = []
+        for _ in range(3 * connections.MOST):
+            stalled.append(stack.enter_context(socket.create_connection(address, DEADLINE)))
+            stalled[-1].sendall(sent)
         site.write("pump", 100)
         site.settle()
-        assert site.get("/api/fleet")["assets"][0]["seq"] == 100
-        stall(server.CONNECTIONS, b"")
-        until(lambda: site.client.get("/healthz").status_code == 503)
-    until(lambda: site.client.get("/healthz").status_code == 200)
+        with urlopen(f"{site.address}/api/fleet", timeout=DEADLINE) as answer:
+            assert json.load(answer)["assets"][0]["seq"] == 100
+        with suppress(ConnectionResetError):
+            while stalled[0].recv(1 << 20):  # which times out, unless it has been closed
+                pass
 
 
 @pytest.mark.parametrize(
