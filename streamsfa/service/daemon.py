@@ -166,7 +166,7 @@ class Daemon:
         intake = self._intake
         self._systemd.feed_watchdog(now)
         self._logbook.turn_page(now)
-        intake.poll(now)
+        intake.poll(now, busy=self._work is not None)
         if self._work:
             self._advance(self._work)
             return

@@ -96,10 +96,11 @@ class Intake:
         for each in self._watched:
             each.source.start(self._store.positions(each.slot))
 
-    def poll(self, now: float) -> None:
+    def poll(self, now: float, busy: bool) -> None:
+        """Gather what is ready, and commit it when that is due. `busy` is while scoring."""
         for each in self._watched:
             source = each.source
-            if not self._wants(each, now):
+            if not self._wants(each, now, busy):
                 continue
             began, first = time.monotonic(), not each.due
             if delivery := source.poll():
@@ -185,11 +186,11 @@ class Intake:
         floods = self._arrived - self._committed < PAUSE_SECONDS
         return self._arrived if floods else min(due, self._arrived + PAUSE_SECONDS)
 
-    def _wants(self, each: _Watched, now: float) -> bool:
+    def _wants(self, each: _Watched, now: float, busy: bool) -> bool:
         if each.source.health.finished or self.span.size > MOST_BYTES:
             return False
         # Files lose nothing by waiting for the scoring to catch up, unlike a broker in a burst.
-        return each.source.fileno() is not None or (now >= each.due and not self.span.full)
+        return each.source.fileno() is not None or not (busy or self.span.full or now < each.due)
 
     def _items(self, slot: str, delivery: Delivery, time: float) -> list[Item]:
         before: list[Item] = []
