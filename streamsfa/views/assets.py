@@ -3,12 +3,14 @@
 Sentences are made here and not in the browser, so that pages word things as the terminal does.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict
 
 from streamsfa.fleet import phrases
 from streamsfa.fleet.encode import iso_time
 from streamsfa.fleet.output import Event, Moment
+from streamsfa.monitor import rules
 from streamsfa.views import ranking, words
 from streamsfa.views.charts import Json
 from streamsfa.views.episodes import Episode
@@ -47,6 +49,7 @@ def detail(state: AssetState, episodes: Iterable[Episode], log: Iterable[Event])
         "zone": str(words.zone(state)),
         "labels": state.labels,
         "conditions": state.conditions,
+        "hard_limits": [_hard_limit(*limit) for limit in state.rules],
         "episodes": [_episode(episode, state) for episode in episodes],
         "events": [asdict(e) | moment(Moment(seq=e.seq, time=e.time), state) for e in log],
     }
@@ -55,6 +58,16 @@ def detail(state: AssetState, episodes: Iterable[Episode], log: Iterable[Event])
 def spectra(channels: list[Json]) -> list[Json]:
     """Return a fleet's spectra, with each channel's defect in words too."""
     return [c | {"diagnosis": c["defect"] and phrases.defect(c["defect"])} for c in channels]
+
+
+def _hard_limit(rule: str, name: str, critical: bool) -> Json:
+    sensor, low, high = rules.parse(rule)
+    return {
+        "sensor": sensor,
+        "level": float(f"{low if math.isfinite(low) else high:.15g}"),  # as it was written
+        "text": rule.strip().removeprefix(sensor).strip() if name == rule else name,
+        "severity": "critical" if critical else "warning",
+    }
 
 
 def _named(sensors: list[str], defect: str | None, state: AssetState) -> list[str]:

@@ -6,6 +6,7 @@ Times are seconds since the epoch. Nothing here is changed once it has been hand
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from streamsfa.fleet.events.limits import Limit
 from streamsfa.fleet.output import Forecast, Moment
 from streamsfa.fleet.phrases import Label
 from streamsfa.monitor.readings import Contributor
@@ -45,6 +46,7 @@ class AssetState:
     # Its model.
     progress: float = 0.0  # of learning, from 0 to 1
     forecasts: list[Forecast] = field(default_factory=list)  # the soonest first
+    rules: list[Limit] = field(default_factory=list)  # all its hard limits and zones
     conditions: list[str] = field(default_factory=list)
     labels: dict[str, Label] = field(default_factory=dict)  # units and display names
     notes: list[str] = field(default_factory=list)
