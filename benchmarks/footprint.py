@@ -1,44 +1,42 @@
 """What the daemon takes of an edge box: resident memory, and bytes written to its disk.
 
 Both come from Linux's /proc. Writes are counted only on a real disk, so TMPDIR must not be a tmpfs.
+Nothing here is timed, so the parts run side by side. The dashboard is on in all of them.
 """
 
 import contextlib
+import itertools
 import re
+import sqlite3
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.request import urlopen
 
+import numpy as np
+import polars as pl
 import psutil
 
 from benchmarks.mqtt import JSON, messages
-from benchmarks.tail import FILE_SOURCE, append_steady
+from benchmarks.tail import CHANNELS, FILE_SOURCE, START, append_steady
 from benchmarks.timing import Figure
-from tests.mqtt.broker import Mosquitto, find_mosquitto
-from tests.mqtt.running import FILTER, Running, mqtt_source
+from tests.mqtt.broker import Mosquitto, find_mosquitto, wait_for
+from tests.mqtt.running import COMPILE_PATIENCE, FILTER, Running, mqtt_source, table
 
-BASELINE = 500  # the default
-ONE_ASSET_MB, FLEET_MB = 250, 150
+BUDGET_MB = 250
+MOST_WRITES = 3  # bytes for each byte of readings
+BASELINE = 100
 PACED_ASSETS = 20
+DAY_ROWS = 1_440
+WEB = table("[web]", listen="127.0.0.1:0")
+PAGES = "/", "/api/fleet", "/api/asset?asset=m0", "/api/history?asset=m0", "/metrics"
 
-Feed = Callable[[int, int, int], None]  # (assets, first row, rows)
 
-
-@contextlib.contextmanager
-def fed_daemon(source: str, baseline: int) -> Iterator[tuple[Running, Feed]]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if source == "file":
-            with Running(folder, baseline, FILE_SOURCE) as daemon:
-                yield daemon, lambda *rows: append_steady(folder, *rows)
-            return
-        with (
-            Mosquitto(find_mosquitto(), folder) as broker,
-            Running(folder, baseline, mqtt_source(broker)) as daemon,
-        ):
-            broker.wait_for_subscription(FILTER)
-            yield daemon, lambda *rows: broker.publish(messages(JSON, *rows))
+def get(daemon: Running, path: str) -> str:
+    address = wait_for(lambda: re.search(r"dashboard at (\S+)", daemon.log), COMPILE_PATIENCE)[1]
+    with urlopen(address + path) as response:
+        return response.read().decode()
 
 
 def peak_mb(pid: int) -> float:
@@ -46,48 +44,125 @@ def peak_mb(pid: int) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
-def memory(source: str, assets: int, baseline: int) -> float:
-    """Return the peak, from the start until well past the baseline."""
-    step = baseline // 5
-    with fed_daemon(source, baseline) as (daemon, feed):
-        for first in range(0, 3 * baseline, step):
-            feed(assets, first, step)
-            daemon.wait_for_readings(assets * (first + step))
+def first_start(rows: int) -> list[Figure]:
+    """One asset by file and one by MQTT, with an empty cache of kernels."""
+    with tempfile.TemporaryDirectory() as name, Mosquitto(find_mosquitto(), name) as broker:
+        folder, compiler = Path(name), 0.0
+        tables = FILE_SOURCE, mqtt_source(broker, topics=[FILTER]), WEB
+        daemon = Running(folder, "auto", *tables)
+        daemon.environment["NUMBA_CACHE_DIR"] = str(folder / "cache")
+
+        def scored() -> bool:
+            nonlocal compiler
+            for child in psutil.Process(daemon.process.pid).children():
+                with contextlib.suppress(OSError, IndexError):  # it has just ended
+                    compiler = max(compiler, peak_mb(child.pid))
+            return daemon.count() == 2 * rows
+
+        append_steady(folder, 1, 0, rows)
+        with daemon:
+            broker.wait_for_subscription(FILTER)
+            broker.publish(messages(JSON, 1, 0, rows))
+            wait_for(scored, COMPILE_PATIENCE)
+            for path in PAGES:
+                get(daemon, path)
+            own = peak_mb(daemon.process.pid)
+    job = "Peak resident memory with file, MQTT and web, on a start that compiles"
+    return [
+        Figure(job, own, "the budget", BUDGET_MB, "MB", 1),
+        Figure("The child process that compiles, until it ends", compiler, "the daemon", own, "MB"),
+    ]
+
+
+def learning_mb(assets: int, days: int) -> float:
+    """Return the peak until a day after the baseline. Rows come in a file for each day."""
+    source = table("[[source]]", type="file", path="*.csv", asset_column="asset")
+    conditions = table('[asset."*"]', conditions=CHANNELS[:2])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Running(folder, f"{days}d", conditions, source, WEB, readings=False) as daemon,
+    ):
+
+        def rows_scored() -> float:
+            return float(
+                re.findall(r"^streamsfa_rows_total (.+)", get(daemon, "/metrics"), re.M)[0]
+            )
+
+        for day in range(days + 1):
+            draft, goal = Path(folder, "draft"), (day + 1) * assets * DAY_ROWS
+            _a_day(assets, day).write_csv(draft, float_precision=4)
+            file = draft.rename(draft.with_name(f"{day}.csv"))
+            wait_for(lambda goal=goal: rows_scored() == goal, COMPILE_PATIENCE, pause=0.5)
+            file.unlink()
+        if 'status="learning"} 1' in get(daemon, "/metrics"):
+            raise RuntimeError("an asset is still learning")
         return peak_mb(daemon.process.pid)
 
 
-def writes(source: str, seconds: int) -> Figure:
-    """Send a row a second for each asset, and scale what is written to an hour."""
-    learned = 110
-    with fed_daemon(source, 100) as (daemon, feed):
-        feed(PACED_ASSETS, 0, learned)
-        daemon.wait_for_readings(PACED_ASSETS * learned)
-        process = psutil.Process(daemon.process.pid)
-        written, size = process.io_counters().write_bytes, daemon.output.stat().st_size
-        start = time.monotonic()
-        for row in range(seconds):
-            feed(PACED_ASSETS, learned + row, 1)
-            time.sleep(max(0.0, start + row + 1 - time.monotonic()))
-        daemon.wait_for_readings(PACED_ASSETS * (learned + seconds))
-        scale = 3600 / seconds / 1e6
-        return Figure(
-            f"Written to disk, {source} source, {PACED_ASSETS} assets at a row a second",
-            scale * (process.io_counters().write_bytes - written),
-            "its readings alone",
-            scale * (daemon.output.stat().st_size - size),
-            "MB an hour",
-        )
+def _a_day(assets: int, day: int) -> pl.DataFrame:
+    values = np.random.default_rng(day).normal(size=(len(CHANNELS), assets * DAY_ROWS))
+    values[2:] += values[0] + values[1] / 2
+    minutes = np.repeat(day * DAY_ROWS + np.arange(DAY_ROWS), assets)
+    names = pl.Series([f"m{asset}" for asset in range(assets)] * DAY_ROWS)
+    channels = dict(zip(CHANNELS, values, strict=True))
+    return pl.DataFrame({"time": START + 60 * minutes, "asset": names, **channels})
+
+
+def learning_fleet(assets: int, days: int) -> list[Figure]:
+    one = learning_mb(1, days)
+    job = f"Peak memory that {assets:,} assets add, learning {days} days of minutes"
+    return [Figure(job, learning_mb(assets, days) - one, "the budget", BUDGET_MB, "MB", 1)]
+
+
+def writes(source: str, most_rows: int | None) -> list[Figure]:
+    """Count from the baseline's end until the models have been saved, which is one whole cycle.
+
+    At 1 Hz the daemon commits about once for each round of rows. So it does here, where each
+    round is sent as soon as the last is scored, and twenty minutes pass in four.
+    """
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Mosquitto(find_mosquitto(), name) as broker,
+        broker.client() as client,
+        Running(name, BASELINE, FILE_SOURCE, mqtt_source(broker), WEB) as daemon,
+    ):
+
+        def feed(first: int, rows: int) -> None:
+            if source == "file":
+                append_steady(daemon.folder, PACED_ASSETS, first, rows)
+            else:
+                for topic, payload in messages(JSON, PACED_ASSETS, first, rows):
+                    client.publish(topic, payload, qos=1)
+            daemon.wait_for_readings(PACED_ASSETS * (first + rows))
+
+        def counts() -> np.ndarray:
+            written = psutil.Process(daemon.process.pid).io_counters().write_bytes
+            return np.array([written, daemon.output.stat().st_size])
+
+        broker.wait_for_subscription(FILTER)
+        feed(0, BASELINE + 1)
+        before = counts()
+        with contextlib.closing(sqlite3.connect(daemon.folder / "state" / "state.db")) as store:
+            for row in itertools.islice(itertools.count(BASELINE + 1), most_rows):
+                saved = store.execute("SELECT 1 FROM assets").fetchall()
+                feed(row, 1)  # which is scored only when the save is over
+                if saved:
+                    break
+        written, readings = counts() - before
+    job = f"Written to disk for each byte of readings, {PACED_ASSETS} assets by {source}"
+    return [Figure(job, written / readings, "the budget", MOST_WRITES, "bytes", 1)]
 
 
 def measure(quick: bool) -> Iterator[Figure]:
-    # The long run spans a save of the models, which comes every 15,000 single rows or so.
-    fleet, baseline, seconds = (20, 100, 3) if quick else (1_000, BASELINE, 900)
-    memory("file", 1, baseline)  # so that no figure includes the compiler
-    for source in ("file", "MQTT"):
-        one, many = (memory(source, assets, baseline) for assets in (1, fleet))
-        job = f"Peak resident memory, {source} source"
-        yield Figure(f"{job}, 1 asset", one, "the budget", ONE_ASSET_MB, "MB", 1)
-        yield Figure(
-            f"{job}, added by {fleet:,} assets", many - one, "the budget", FLEET_MB, "MB", 1
-        )
-        yield writes(source, seconds)
+    rows, assets, days, most_rows = (300, 20, 1, 5) if quick else (5_000, 1_000, 14, None)
+    with tempfile.TemporaryDirectory() as folder, Running(folder, BASELINE, FILE_SOURCE) as daemon:
+        append_steady(Path(folder), 1, 0, 1)
+        daemon.wait_for_readings(1)  # fills the cache, so that only the first part compiles
+    with ThreadPoolExecutor() as pool:
+        parts = [
+            pool.submit(first_start, rows),
+            pool.submit(learning_fleet, assets, days),
+            *(pool.submit(writes, source, most_rows) for source in ("file", "MQTT")),
+        ]
+        for part in parts:
+            yield from part.result()

@@ -21,13 +21,13 @@ PATIENCE = 60  # seconds; generous, since a busy machine is no failure
 PUBLISH_BATCH = 5_000  # well below the 65,535 message ids that a connection has
 
 
-def wait_for(condition, seconds=PATIENCE):
+def wait_for(condition, seconds=PATIENCE, pause=0.005):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"{condition} was still false after {seconds} s")
-        time.sleep(0.005)
+        time.sleep(pause)
     return value
 
 

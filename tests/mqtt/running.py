@@ -1,6 +1,7 @@
 """`streamsfa run` as a process of its own, with a JSON Lines sink."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -27,16 +28,17 @@ def message(asset, time, channels, values):
 
 
 class Running:
-    def __init__(self, folder, baseline, *tables):
+    def __init__(self, folder, baseline, *tables, readings=True):
         self.folder = Path(folder)
         self.folder.mkdir(exist_ok=True)
         self.output = self.folder / "out.jsonl"
         self.output.touch()
         self._config = self.folder / "config.toml"
         self._log = self.folder / "daemon.log"
+        self.environment = dict(os.environ)
         self._lines = self._counted = 0
         monitor = table("[monitor]", baseline=baseline)
-        sink = table("[[sink]]", type="jsonl", path=self.output.name)
+        sink = table("[[sink]]", type="jsonl", path=self.output.name) if readings else ""
         self._config.write_text("\n".join(['state_dir = "state"', monitor, sink, *tables]))
 
     def __enter__(self):
@@ -53,7 +55,7 @@ class Running:
     def start(self):
         command = [sys.executable, "-m", "streamsfa", "run", self._config]
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(command, stderr=log)
+            self.process = subprocess.Popen(command, stderr=log, env=self.environment)
 
     def kill(self):
         self.process.kill()
