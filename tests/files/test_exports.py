@@ -187,6 +187,11 @@ def test_a_header_that_lacks_a_name_is_refused_until_confirmed(table):
     assert table(text, header=1).channels == ["flow", "power", "column_4"]
 
 
+def test_one_name_may_head_a_group_of_readings(table):
+    found = table(rows("Year\tMonth\tDay\tHour\tProbes", lambda n: f"2026\t5\t19\t{n}\t1\t2\t3.5"))
+    assert found.channels == ["Probes", "column_6", "column_7"]
+
+
 def test_columns_past_a_header_of_times_alone_are_named_by_position(table):
     found = table(rows("date\ttime", lambda n: f"2026-05-19\t{n}:00\t1.5\t2.5"))
     assert (found.channels, np.diff(found.times)[0]) == (["column_3", "column_4"], 3_600)

@@ -250,6 +250,10 @@ def check_epoch(where: str, seconds: NDArray[np.float64]) -> None:
         )
 
 
+def names_date_part(name: str) -> bool:
+    return "".join(words(name)) in _DATE_PARTS
+
+
 def is_date_part(name: str, values: NDArray[np.float64] | None) -> bool:
     """Whether a column only repeats a part of the time, such as its hour."""
     most = _DATE_PARTS.get("".join(words(name)))

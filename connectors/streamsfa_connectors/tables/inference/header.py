@@ -5,6 +5,7 @@ import re
 from streamsfa_connectors.numerals import is_unit, number
 from streamsfa_connectors.tables.cells import NUMBER, SPACES, TEXT, TIME, kind
 from streamsfa_connectors.tables.inference.lines import SURE_ROWS, Line, Shape
+from streamsfa_connectors.times.finding import names_date_part
 from streamsfa_connectors.times.names import is_time_name
 
 MAX_HEADER_ROWS = 8  # between the names and the first row: units, methods, serial numbers
@@ -136,8 +137,9 @@ def _check_header(
     elif separator == "," and _has_split_numbers(row):
         sound = False
         advice = f"if numbers hold commas, separate cells with semicolons; else {advice}"
-    else:  # the name that is missing may be any after the time's
-        sound = anchored and all(is_time_name(name) or not name for name in names)
+    else:  # any name after the time's may be the missing one, unless one heads a whole group
+        others = sum(not (is_time_name(name) or names_date_part(name)) for name in names if name)
+        sound = anchored and (others == 0 or (others == 1 and used - len(names) > 1))
     if not sound:
         raise ValueError(
             f"line {line} names {len(names)} columns, but the rows have {used} cells: {advice}"
