@@ -1,7 +1,8 @@
-"""Telling new input from late or repeated input, by its own timestamps. See docs/rows.md."""
+"""Telling new input from repeated input, by its own timestamps. See docs/rows.md."""
 
+import functools
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from streamsfa.core.jit import kernel, subkernel
 from streamsfa.fleet.output import Output
 
 # Verdicts. From BLANK on, the row is not used; UNDECIDED needs later rows.
-NEW, STEPPED_BACK, BLANK, LATE, REPEATED, UNDECIDED = range(6)
+NEW, STEPPED_BACK, BLANK, REPEATED, UNDECIDED = range(5)
 
 RECENT = 512  # latest rows whose fingerprints are kept
 LANDMARKS = 512  # fingerprints of older rows, which give away a redelivery from further back
@@ -23,17 +24,17 @@ FINE_TIMES = 3  # in a row with one row each, which show that the clock is not c
 COARSE_TIMES = 100  # for which two rows at one time show that it is
 
 # Each channel's state: its latest time, the one before, the latest two steps, the number of the
-# first row at the latest time, the time since which it has made no leap, and the count of its
-# latest times that had one row each.
-LAST, BEFORE, STEP, OLD_STEP, SINCE, UNBROKEN, SINGLES = range(7)
-UNSEEN = (-np.inf, -np.inf, FIRST_STEP, FIRST_STEP, 0, -np.inf, 0)
+# first row at the latest time, and the count of its latest times that had one row each.
+LAST, BEFORE, STEP, OLD_STEP, SINCE, SINGLES = range(6)
+UNSEEN = np.array([[-np.inf, -np.inf, FIRST_STEP, FIRST_STEP, 0, 0]])
 # The asset's state: the rows accepted; the count up to which even a later time may be a repeat,
 # since the clock stepped back; whether the last row was a repeat; how many more old rows belong to
 # a redelivery that a landmark gave away; and whether the clock stepped back twice in a short time.
 COUNT, WARY_UNTIL, REPEATING, REPLAY_LEFT, RESTLESS = range(5)
 
 
-def keys(channels: Sequence[str]) -> NDArray[np.uint64]:
+@functools.lru_cache(maxsize=64)  # a fleet's assets mostly share their names
+def keys(channels: tuple[str, ...]) -> NDArray[np.uint64]:
     """Return a number for each name, so that a fingerprint does not depend on column order."""
     return np.array([zlib.crc32(name.encode()) for name in channels], np.uint64)
 
@@ -78,10 +79,10 @@ def _judge(
     counts: NDArray[np.int64],
     verdicts: NDArray[np.uint8],
 ) -> tuple[int, int]:
-    """Fill in `verdicts` up to an undecided row. Return how many were judged, and not used."""
+    """Fill in `verdicts` up to an undecided row. Return how many were judged, and repeats."""
     bits, time_bits = values.view(np.uint64), times.view(np.uint64)
     recent, landmarks = memory[:RECENT], memory[RECENT:]
-    unused = 0
+    repeats = 0
     for row in range(len(verdicts)):
         time, count = times[row], counts[COUNT]
         mark = _fingerprint(values[row], bits[row], time_bits[row], names)
@@ -115,6 +116,7 @@ def _judge(
             elif time < last and counts[REPLAY_LEFT]:
                 verdict, counts[REPLAY_LEFT] = REPEATED, counts[REPLAY_LEFT] - 1
 
+        alone = False  # a late row, after which the clock goes on as before
         if verdict == NEW and time < last:
             verdict = STEPPED_BACK
             before, usual = clocks[lead, BEFORE], clocks[lead, OLD_STEP]
@@ -122,7 +124,7 @@ def _judge(
                 usual = max(usual, time - before)
             undoes_leap = time >= before and last - time > LEAP_STEPS * usual
             # The next rows tell a clock that was set back from a straggler and from a redelivery.
-            straggles = time > clocks[lead, UNBROKEN] and not wary
+            is_next = True
             for later in range(row + 1, row + 1 + (0 if undoes_leap else LOOK_AHEAD)):
                 if later == len(values):
                     verdict = STEPPED_BACK if final else UNDECIDED
@@ -133,18 +135,18 @@ def _judge(
                     break
                 if not np.isnan(values[later, lead_column]):
                     if times[later] >= last:
-                        verdict = LATE if straggles else STEPPED_BACK
+                        alone = is_next
                         break
-                    straggles = False
+                    is_next = False
         if verdict == UNDECIDED:
-            return row, unused
+            return row, repeats
         verdicts[row], counts[REPEATING] = verdict, verdict == REPEATED
         if verdict >= BLANK:
-            unused += 1
+            repeats += verdict == REPEATED
             continue
 
         if verdict == STEPPED_BACK:
-            counts[WARY_UNTIL], counts[RESTLESS] = count + RECENT, wary
+            counts[WARY_UNTIL], counts[RESTLESS] = count + RECENT, restless if alone else wary
             for slot in range(len(clocks)):
                 if clocks[slot, LAST] > time:
                     before = clocks[slot, BEFORE]
@@ -156,8 +158,6 @@ def _judge(
                 continue
             last = clocks[slot, LAST]
             if time > last:
-                if time - last > LEAP_STEPS * clocks[slot, STEP]:
-                    clocks[slot, UNBROKEN] = time
                 if last > -np.inf:
                     clocks[slot, OLD_STEP], clocks[slot, STEP] = clocks[slot, STEP], time - last
                     clocks[slot, SINGLES] += 1
@@ -169,14 +169,14 @@ def _judge(
         if count % LANDMARK_EVERY == 0:
             landmarks[count // LANDMARK_EVERY % LANDMARKS] = mark
         counts[COUNT], counts[REPLAY_LEFT] = count + 1, 0
-    return len(verdicts), unused
+    return len(verdicts), repeats
 
 
 class Clock:
     """Each channel's latest time, and fingerprints of the rows that were accepted."""
 
     def __init__(self, channels: int = 0) -> None:
-        self.clocks = np.full((channels, len(UNSEEN)), UNSEEN)
+        self.clocks = UNSEEN.repeat(channels, axis=0)
         self.last_marks = np.zeros(channels, np.uint64)  # so that a slow channel's is never lost
         self.memory = np.zeros(RECENT + LANDMARKS, np.uint64)
         self.counts = np.zeros(5, np.int64)
@@ -194,19 +194,19 @@ class Clock:
 
     def load(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Take up the state that `arrays` returned, in this format or in format 1."""
-        self.clocks = arrays["clocks"]
+        self.clocks = arrays["clocks"][:, : SINGLES + 1].copy()
         self.counts[: len(arrays["counts"])] = arrays["counts"]
         self.memory[arrays["places"]] = arrays["memory"]
         if "prints" in arrays:
             self.last_marks = arrays["prints"][:, 0].copy()
-            self.clocks[:, UNBROKEN], self.clocks[:, SINGLES] = self.clocks[:, LAST], FINE_TIMES
+            self.clocks[:, SINGLES] = FINE_TIMES
         else:
             self.last_marks = arrays["last_marks"]
 
     def rearrange(self, order: list[int]) -> None:
         """Keep the channels at these slots, in this order; -1 adds a new one."""
-        self.clocks = np.vstack([self.clocks, UNSEEN])[order]
-        self.last_marks = np.append(self.last_marks, np.uint64(0))[order]
+        self.clocks = np.concatenate([self.clocks, UNSEEN]).take(order, axis=0)
+        self.last_marks = np.concatenate([self.last_marks, np.zeros(1, np.uint64)]).take(order)
 
     def judge(
         self,
@@ -220,21 +220,19 @@ class Clock:
         from_file: bool = False,
         final: bool = True,
     ) -> NDArray[np.uint8]:
-        """Return the verdicts of the first `rows`, and count those that are dropped in `output`.
+        """Return the verdicts of the first `rows`, and count the repeats among them in `output`.
 
         `slots` gives each column's channel, or -1 for a field that only tells rows apart. Unless
         the input is `final`, the verdicts stop at a row that cannot be judged without later ones.
         """
         verdicts = np.empty(len(values) if rows is None else rows, np.uint8)
         state = self.clocks, self.last_marks, self.memory, self.counts
-        judged, unused = _judge(
+        judged, repeats = _judge(
             values, times, partial, from_file, final, slots, names, *state, verdicts
         )
-        verdicts = verdicts[:judged]
-        for cause, verdict in (("late", LATE), ("repeated", REPEATED)) if unused else ():
-            if dropped := int(np.count_nonzero(verdicts == verdict)):
-                output.drop(cause, dropped)
-        return verdicts
+        if repeats:
+            output.drop("repeated", repeats)
+        return verdicts[:judged]
 
     def is_new(self, time: float, checksum: int, output: Output) -> bool:
         """Judge a piece of a waveform as if it were one row of one channel."""

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -48,9 +48,11 @@ _UNIT = re.compile(r"[(\[][^)\]]*[)\]]\s*$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 
-def matches(field: str, patterns: Iterable[str]) -> bool:
+def matches(field: str, patterns: Collection[str]) -> bool:
     """Tell whether a field has one of these names, in which `*` stands for any text."""
-    return any(field == pattern or fnmatchcase(field, pattern) for pattern in patterns)
+    return bool(patterns) and any(
+        field == pattern or fnmatchcase(field, pattern) for pattern in patterns
+    )
 
 
 def why_left_out(field: str, settings: AssetSettings) -> str | None:

@@ -92,3 +92,41 @@ def test_a_machine_that_is_off_and_a_slow_signal_with_few_digits_are_not_frozen(
     slow = np.round(np.cumsum(noise(20_000), axis=0) / 10) + 100
     assert not events_of(range(600), off)
     assert not events_of(range(20_000), slow)
+
+
+@pytest.mark.parametrize("share", [1.0, 0.5, 0.1])
+def test_a_logger_can_freeze_while_a_channel_is_zero(share):
+    values = 10 + noise(600)
+    values[:, 2] = np.arange(600) % 100 < 100 * (1 - share)
+    values[300:] = values[299]
+    assert [(event.kind, event.seq) for event in events_of(range(600), values)] == [("silent", 330)]
+
+
+def test_a_machine_that_stops_and_cools_down_each_day_is_not_frozen():
+    day = 10 + noise(1000)
+    day[400:, :2], day[400:, 2] = 0, np.round(21 + 40 * np.exp(-np.arange(600) / 30), 1)
+    assert not events_of(range(3000), np.tile(day, (3, 1)))
+
+
+def kinds_after_a_freeze(rows, batch, fault=0.0, **options):
+    values = 10 + noise(1400, seed=rows)
+    values[1000 : 1000 + rows] = values[999]
+    values[1000 + rows :, 0] += fault
+    fleet, found = new_fleet(baseline=500, **options), []
+    for start in range(0, 1400, batch):
+        found += fleet.feed(whole(range(1400)[start:][:batch], values[start:][:batch])).events
+        saved, fleet = fleet.dump("pump"), new_fleet(baseline=500, **options)
+        fleet.restore("pump", saved)
+    return [(event.kind, event.seq - 1000 - rows) for event in found[1:]]
+
+
+@pytest.mark.parametrize("batch", [13, 1400])
+@pytest.mark.parametrize("rows", [20, 25, 100, 200])
+def test_a_frozen_logger_is_no_alarm_of_the_machine_and_no_fault_of_each_sensor(rows, batch):
+    assert [kind for kind, _ in kinds_after_a_freeze(rows, batch)] == ["silent", "resumed"]
+
+
+def test_a_fault_that_a_freeze_hid_is_told_soon_after_and_a_hard_limit_at_once():
+    kind, delay = kinds_after_a_freeze(100, 13, fault=20)[2]
+    assert kind == "alarm_start" and delay < 10
+    assert ("alarm_start", 1) in kinds_after_a_freeze(100, 13, fault=20, warn_if=["a > 20"])

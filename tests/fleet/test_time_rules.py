@@ -19,10 +19,21 @@ from tests.fleet.feeding import (
 WILD = 2e9
 
 
-def test_a_late_row_is_dropped_and_counted():
-    output = new_fleet().feed(whole([0, 1, 2, 4, 3, 5]))
-    assert scored_times(output) == [0, 1, 2, 4, 5]
-    assert output.dropped == {"late": 1}
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize("delay", [1, 5, 40, 700])
+def test_late_rows_are_scored_once_and_make_no_event(delay, from_file):
+    times = sorted(range(2000), key=lambda t: t + (delay + 0.5) * (t % 50 == 30 and t < 1250))
+    outputs = fed(whole([*times, *times[-1000:], 2000], from_file=from_file), 7)
+    assert scored_times(*outputs) == [*times, 2000]
+    assert not [event for output in outputs for event in output.events]
+
+
+def test_a_late_value_of_one_channel_reaches_a_row():
+    messages = [(t, {name: t}) for t in range(30) for name in CHANNELS]
+    messages.insert(60, messages.pop(31))
+    rows = scored_rows(*fed(pieces(*messages), 7))
+    assert [row["b"] for time, row in rows if time == 10] == [9, 10]
+    assert rows[-10:] == [(t, dict.fromkeys(CHANNELS, t)) for t in range(20, 30)]
 
 
 @pytest.mark.parametrize("depth", [1, 20, 1000, 5000])

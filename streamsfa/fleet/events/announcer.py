@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamsfa.fleet import phrases
 from streamsfa.fleet.events import episodes as e
@@ -11,7 +12,16 @@ from streamsfa.fleet.events import pace as p
 from streamsfa.fleet.events.faults import SensorFaults
 from streamsfa.fleet.events.limits import Limit, broken_at, count_broken
 from streamsfa.fleet.output import Event, EventKind, Forecast, Moment, moment
-from streamsfa.monitor.readings import ALARM, DRIFTING, OK, Contributor, Readings
+from streamsfa.monitor.readings import (
+    ALARM,
+    DRIFTING,
+    IDLE,
+    OK,
+    SOUND,
+    STUCK,
+    Contributor,
+    Readings,
+)
 
 _OPENINGS: dict[int, tuple[EventKind, str]] = {
     e.ALARMS: ("alarm_start", "alarm"),
@@ -20,6 +30,9 @@ _OPENINGS: dict[int, tuple[EventKind, str]] = {
     e.GROWS: ("escalation", "growing"),
     e.SPREADS: ("escalation", "spreading"),
 }
+# An alarm that a frozen logger caused outlasts it: its score takes some rows to fall under 1, and
+# its status some more to clear.
+FALLING_ROWS, LINGERING_ROWS = 5, 40
 _USUAL_CAUSE = "the logger or its link was down, or its clock was put forward"
 
 
@@ -37,6 +50,7 @@ class Announcer:
         self.faults = SensorFaults()
         self.pace = p.Pace()
         self.broken: list[str] = []  # the limits that the open episode has broken
+        self.thawed = -LINGERING_ROWS  # the `seq` at which a frozen logger last came back
         self.holes = self.missed_rows = 0
         self.interruption: tuple[float, str] | None = None  # the source's latest: when, and why
 
@@ -54,18 +68,23 @@ class Announcer:
             for row in np.flatnonzero(np.isfinite(readings.score))[:1].tolist():
                 self.learned = True
                 events.append(self.event("baseline_learned", at(row), "the baseline is learned"))
+        turns = [0] if self.pace.frozen else []  # the rows at which the logger freezes and thaws
         for row, change in self.pace.follow(readings, statuses, first, clock):
             events += self._pace_events(change, at(row))
+            turns += [] if change == p.HOLE else [row]
+        faults = readings.fault_code
+        if turns or first < self.thawed + LINGERING_ROWS:
+            statuses, faults = self._without_freezes(readings, first, turns)
         if flagged or self.episodes.kinds:
             broken = count_broken(self.limits, readings)
-            for row, change in self.episodes.follow(readings, broken, defect):
+            for row, change in self.episodes.follow(readings, statuses, broken, defect):
                 if change == e.ENDS:
                     events += self.end_episode(at(row), "ended")
                 else:
                     events.append(self._episode_event(change, readings, row))
         else:
             self.episodes.pass_over(statuses)
-        for row, sensor, fault in self.faults.follow(readings):
+        for row, sensor, fault in self.faults.follow(readings, faults):
             events.append(self._sensor_event(at(row), sensor, fault, "is sound again"))
         return sorted(events, key=lambda event: event.seq)
 
@@ -147,6 +166,23 @@ class Announcer:
         """Return the forecasts, less those of limits that the open episode has reached already."""
         return [each for each in self.forecasts if each["what"] not in self.broken]
 
+    def _without_freezes(
+        self, readings: Readings, first: int, turns: list[int]
+    ) -> tuple[bytes, NDArray[np.uint8]]:
+        """Return the statuses and sensor faults, less those that a frozen logger has caused."""
+        rows = np.arange(readings.rows)
+        passed = np.searchsorted(turns, rows, side="right")
+        frozen = passed % 2 == 1
+        thaws = np.array([self.thawed - first, *turns[1::2]])
+        self.thawed, since = first + int(thaws[-1]), rows - thaws[passed // 2]
+        fading = (since < FALLING_ROWS) | ((since < LINGERING_ROWS) & ~(readings.score > 1))
+        excused = frozen | (fading & (readings.status_code == ALARM))
+        if (broken := count_broken(self.limits, readings)) is not None:
+            excused &= broken == 0
+        statuses, faults = readings.status_code.copy(), readings.fault_code.copy()
+        statuses[excused], faults[frozen[:, None] & (faults == STUCK)] = IDLE, SOUND
+        return statuses.tobytes(), faults
+
     def _pace_events(self, change: int, at: Moment) -> list[Event]:
         if change == p.HOLE:
             return self.confirm_hole(at)
@@ -205,4 +241,4 @@ class Announcer:
         return {name: self.labels[name] for name in sensors if name in self.labels}
 
 
-_PLAIN = ("learned", "forecasts", "broken", "holes", "missed_rows", "interruption")
+_PLAIN = ("learned", "forecasts", "broken", "holes", "missed_rows", "interruption", "thawed")

@@ -182,11 +182,16 @@ class Episodes:
         self._inputs: tuple[str, ...] = ()
         self._progress = np.zeros(1, _PROGRESS)
         self._progress["quiet"], self._progress["lull"] = QUIET_ROWS, RELAPSE * MAX_QUIET_ROWS
+        self._now = self._progress[0]
         self._sensors = np.zeros(0, _SENSOR)
         self.kinds: tuple[str, ...] = ()  # "drift", "alarm", both, or none if no episode is open
 
     def follow(
-        self, readings: Readings, broken: NDArray[np.int64] | None, defect: str | None
+        self,
+        readings: Readings,
+        statuses: bytes,
+        broken: NDArray[np.int64] | None,
+        defect: str | None,
     ) -> Iterator[tuple[int, int]]:
         """Yield each row that brings something, and what. The state is then as of that row.
 
@@ -195,7 +200,8 @@ class Episodes:
         self._align(readings.inputs)
         rows = np.empty((readings.rows, _EXPECTED + TOP))
         rows[:, _SEQ], rows[:, _TIME] = readings.seq, readings.time
-        rows[:, _STATUS], rows[:, _SEVERITY] = readings.status_code, readings.severity_code
+        rows[:, _STATUS] = np.frombuffer(statuses, np.uint8)
+        rows[:, _SEVERITY] = readings.severity_code
         rows[:, _BROKEN], rows[:, _SCORE] = 0 if broken is None else broken, readings.score
         with np.errstate(all="ignore"):
             rows[:, _WEAR] = readings.wear / readings.wear_limit
@@ -213,7 +219,7 @@ class Episodes:
 
     def pass_over(self, statuses: bytes) -> None:
         """Take rows of which none is flagged, while no episode is open."""
-        self._progress["lull"] += len(statuses) - statuses.count(IDLE)
+        self._now["lull"] += len(statuses) - statuses.count(IDLE)
 
     def close(self) -> None:
         """Forget the open episode, other than how long its lulls were."""
@@ -268,7 +274,7 @@ class Episodes:
             "count": self.count,
             "count_before": self.count_before,
             "defect": self.defect,
-            "progress": {name: self._progress[name][0].tolist() for name in _PROGRESS.names or ()},
+            "progress": record_fields(self._now),
             "sensors": {self._inputs[index]: self._sensors[index].item() for index in blamed},
         }
 
@@ -293,6 +299,12 @@ class Episodes:
             with_blank = np.append(self._sensors, np.zeros(1, _SENSOR))
             self._sensors = with_blank[[places.get(name, -1) for name in inputs]]
             self._inputs = inputs
+
+
+def record_fields(record: np.void) -> dict[str, Any]:
+    """Return a record of a structured array in plain values."""
+    values = (it.tolist() if isinstance(it, np.ndarray) else it for it in record.item())
+    return dict(zip(record.dtype.names or (), values, strict=True))
 
 
 def _known(value: float) -> float | None:

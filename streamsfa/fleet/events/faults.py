@@ -55,16 +55,18 @@ class SensorFaults:
     def fields(self) -> dict[str, Any]:
         return {name: vars(sensor) for name, sensor in self._sensors.items()}
 
-    def follow(self, readings: Readings) -> list[tuple[int, str, str | None]]:
+    def follow(
+        self, readings: Readings, faults: NDArray[np.uint8]
+    ) -> list[tuple[int, str, str | None]]:
         """Return (row, sensor, fault) for each start of a fault, and with None for each end."""
-        if not self.lasting and not np.count_nonzero(readings.fault_code):
+        if not self.lasting and not np.count_nonzero(faults):
             return []
         first, changes = int(readings.seq[0]), []
-        counts = np.count_nonzero(readings.fault_code, axis=0)
+        counts = np.count_nonzero(faults, axis=0)
         for name, column in sorted((name, i) for i, name in enumerate(readings.inputs)):
             if not counts[column] and name not in self.lasting:
                 continue
-            codes = readings.fault_code[:, column]
+            codes = faults[:, column]
             sensor = self._sensors.setdefault(name, _Sensor())
             for seq, on in sensor.advance(first + np.flatnonzero(codes), first + len(codes) - 1):
                 row = max(seq - first, 0)  # a fault that ended while the asset was muted

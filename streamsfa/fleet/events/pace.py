@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.jit import kernel, subkernel
+from streamsfa.fleet.events.episodes import record_fields
 from streamsfa.fleet.output import Moment, moment
-from streamsfa.monitor.readings import IDLE, Readings
+from streamsfa.monitor.readings import ALARM, IDLE, STUCK, Readings
 
 HOLE_PAUSES = 5  # a step of this many times the longest usual one is a hole
 KNOWN_STEPS = 10  # before which the usual step is not known
@@ -21,6 +22,10 @@ LONGEST_HOLE = 365 * 86_400.0  # a longer leap is a clock that was set
 FROZEN_ROWS = 30  # that repeat the last row in every channel
 FROZEN_RUNS = 10  # or this many times the longest such run, for a slow signal with few digits
 KNOWN_ROWS = 100  # before which that run is not known
+# A machine that is off may well stand still, so a channel at zero excuses a run. But it does not if
+# most of the recent rows in which it was zero still changed, as with a switch or a rain gauge.
+ZERO_DECAY = 0.9  # at each row
+STUCK_ALARM = 255  # in place of a row's status: it is in alarm, and some of its sensors are stuck
 
 # What a row can bring.
 NOTHING, HOLE, FREEZES, THAWS = range(4)
@@ -42,7 +47,8 @@ _STATE = np.dtype(
         ("filled", "i8"),  # rows of a backlog that belong in it
         ("hole", "f8", 3),  # the seq after it, and the times on both sides
         ("rows", "i8"),
-        ("run", "i8"),  # rows that repeated the last
+        ("still", "i8"),  # rows that repeated the last
+        ("run", "i8"),  # the same, unless the machine looked stopped
         ("longest_run", "i8"),
         ("frozen", "?"),
     ]
@@ -94,24 +100,27 @@ def _step(now: Any, seq: int, time: float, clock: int) -> bool:
 
 
 @subkernel
-def _repeat(now: Any, values: Any, idle: bool, last: Any, ever: Any) -> int:
+def _repeat(now: Any, values: Any, status: int, last: Any, stirring: Any) -> int:
     """Take a row's values, and return whether the logger freezes or thaws."""
-    same, present = True, False
+    same, present, stopped = True, False, status == IDLE
     for column in range(len(values)):
         value = values[column]
-        if np.isnan(value):
-            same &= np.isnan(last[column])
-        else:
-            same &= value == last[column]
-            present = True
-            idle |= value == 0 and ever[column] > 0  # a machine that is off may well stand still
-            ever[column] = max(ever[column], abs(value))
-        last[column] = value
+        same &= value == last[column] or (np.isnan(value) and np.isnan(last[column]))
+        present |= not np.isnan(value)
+        stopped |= value == 0 and stirring[column] < 0.5
+    for column in range(0 if same else len(values)):
+        if last[column] == 0:
+            stirring[column] *= ZERO_DECAY**now.still
+        if values[column] == 0:
+            stirring[column] += (1 - ZERO_DECAY) * (1 - stirring[column])
+        last[column] = values[column]
     now.rows += 1
+    now.still = now.still + 1 if same else 0
     limit = max(FROZEN_ROWS, FROZEN_RUNS * now.longest_run)
-    if same and present and not idle:
+    if same and present and not stopped:
         now.run += 1
-        if now.run >= limit and now.rows - now.run >= KNOWN_ROWS and not now.frozen:
+        is_long = now.run >= limit and now.rows - now.run >= KNOWN_ROWS
+        if (is_long or status == STUCK_ALARM) and not now.frozen:
             now.frozen = True
             return FREEZES
         return NOTHING
@@ -137,7 +146,7 @@ def _follow(
     for row in range(first, len(times)):
         if now.following > CONFIRMING_ROWS or not _step(now, first_seq + row, times[row], clock):
             return row, HOLE
-        change = _repeat(now, values[row], statuses[row] == IDLE, channels[0], channels[1])
+        change = _repeat(now, values[row], statuses[row], channels[0], channels[1])
         if change != NOTHING:
             return row + 1, change
     return len(times), NOTHING
@@ -147,7 +156,7 @@ class Pace:
     def __init__(self) -> None:
         self._state = np.zeros(1, _STATE)
         self._state["left"] = np.nan
-        self._channels = np.zeros((2, 0))  # each one's last value, and its largest size
+        self._channels = np.zeros((2, 0))  # last values; how often rows change with each at zero
         self._now = self._state[0]
         self.frozen = False
         self.forget_time()
@@ -166,8 +175,12 @@ class Pace:
     ) -> Iterator[tuple[int, int]]:
         """Yield each row that brings something, and what. After `HOLE`, call `take_hole`."""
         times, values = readings.time.copy(), np.ascontiguousarray(readings.observed)
+        if ALARM in statuses and (stuck := readings.fault_code == STUCK).any():
+            codes = readings.status_code
+            marked = np.where(stuck.any(axis=1) & (codes == ALARM), STUCK_ALARM, codes.astype(int))
+            statuses = marked.astype(np.uint8).tobytes()
         if (more := values.shape[1] - self._channels.shape[1]) > 0:
-            self._channels = np.hstack([self._channels, np.zeros((2, more))])
+            self._channels = np.concatenate([self._channels, np.zeros((2, more))], axis=1)
         row = 0
         while True:
             row, change = _follow(
@@ -198,8 +211,7 @@ class Pace:
         self._now["time"] = np.nan
 
     def fields(self) -> dict[str, Any]:
-        state = {name: self._now[name].tolist() for name in _STATE.names or ()}
-        return {"state": state, "channels": self._channels.tolist()}
+        return {"state": record_fields(self._now), "channels": self._channels.tolist()}
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Pace":
