@@ -130,7 +130,12 @@ def _judge(
                     verdict = STEPPED_BACK if final else UNDECIDED
                     break
                 next_mark = _fingerprint(values[later], bits[later], time_bits[later], names)
-                if times[later] >= time and _among(landmarks, 0, known, next_mark):
+                # Before a recent landmark, a redelivered row would have been known by itself.
+                if (
+                    times[later] >= time
+                    and _among(landmarks, 0, known, next_mark)
+                    and not _among(recent, max(0, count - RECENT + LOOK_AHEAD), count, next_mark)
+                ):
                     verdict = REPEATED
                     break
                 if not np.isnan(values[later, lead_column]):

@@ -1,47 +1,73 @@
 """Which fields the model sees. A counter or a battery level would pass for the slowest feature."""
 
 import functools
+import math
 import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamsfa.core.jit import kernel
 from streamsfa.fleet.settings import AssetSettings
 
-# In these lists, $ marks a word that must end the name. docs/rows.md describes both.
-# What a device says of itself. It moves as any sensor does, so only the name can tell.
-HOUSEKEEPING = {
-    "the device's battery level": (
-        "battery$, batt$, bat$, vbat, vbatt, battv, batt v, battery level, battery percent, "
-        "battery percentage, battery pct, battery low, battery voltage$, batt volt$"
+
+class _Kind(NamedTuple):
+    """Fields that are no sensor's. A real one may have such a name too, so the values must agree.
+
+    A counter only rises. What a device says of itself only falls, or else moves in whole numbers or
+    within a `span`.
+    """
+
+    what: str
+    words: str  # in the name; $ marks those that must end it
+    span: tuple[float, float] | None = None  # None for a counter
+
+
+_COUNTER = _Kind("a counter", "")
+_KINDS = (
+    _Kind(
+        "the device's battery level",
+        "battery level, battery percent, battery percentage, battery pct, battery low",
+        (0, 100),
     ),
-    "the radio link's quality": (
+    _Kind(
+        "the device's battery level",
+        "battery$, batt$, bat$, vbat, vbatt, battv, batt v, battery voltage$, batt volt$",
+        (0, 16),  # volts, up to those of a logger's 12 V battery on charge
+    ),
+    _Kind(
+        "the radio link's quality",
         "rssi, lqi, linkquality, link quality, snr, rsrp, rsrq, signal strength, wifi, "
-        "link count, spreading factor, airtime, fport, f port"
+        "link count, spreading factor, airtime, fport, f port",
+        (-150, 40),  # dBm or dB
     ),
-    "the device's own state": (
+    _Kind(
+        "the device's own state",
         "heap$, heap free, heap size, free mem, free memory, loadavg, firmware, version$, "
         "update available, update progress, update remaining, network address, last seen, "
-        "sleep$, mqtt count"
+        "sleep$, mqtt count",
+        (0, math.inf),  # no machine's sensor has these names
     ),
-}
-# What counts or numbers. A real sensor may have such a name too, so its values must agree.
-COUNTING = {
-    "the device's uptime": "uptime, up time, runtime, run time, boot count, restarts, millis",
-    "a running total": (
+    _Kind(
+        "the device's uptime", "uptime, up time, runtime, run time, boot count, restarts, millis"
+    ),
+    _Kind(
+        "a running total",
         "total$, totals, totalizer, totaliser, counter, cumulative, odometer, total energy, "
-        "energy total, energy today, energy yesterday, kwh, operating hours, run hours"
+        "energy total, energy today, energy yesterday, kwh, operating hours, run hours",
     ),
-    "a message number or an identifier": (
-        "seq$, seqno, seq no, sequence$, sequence number, fcnt, f cnt, id$, serial number"
+    _Kind(
+        "a message number or an identifier",
+        "seq$, seqno, seq no, sequence$, sequence number, fcnt, f cnt, id$, serial number",
     ),
-}
-# A counter falls only when it restarts, while a sensor falls about as often as it rises. So a
-# fall that is no restart adds 1 to the evidence of a sensor, and a rise takes RISE_WEIGHT away,
-# which cancels a meter's rare corrections. Noise reaches SENSOR_EVIDENCE in about eight rows.
-RISE_WEIGHT = 0.25
+)
+# A sensor falls about as often as it rises. So a step that goes against a field's kind adds 1 to
+# the evidence of a sensor, and a step the other way takes AGREEING away, which cancels a meter's
+# rare corrections. Noise gives enough evidence in about eight rows.
+AGREEING = 0.25
 SENSOR_EVIDENCE = 3.0
 
 _UNIT = re.compile(r"[(\[][^)\]]*[)\]]\s*$")
@@ -50,58 +76,70 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 def matches(field: str, patterns: Collection[str]) -> bool:
     """Tell whether a field has one of these names, in which `*` stands for any text."""
-    return bool(patterns) and any(
-        field == pattern or fnmatchcase(field, pattern) for pattern in patterns
-    )
+    return bool(patterns) and any(field == it or fnmatchcase(field, it) for it in patterns)
 
 
 def why_left_out(field: str, settings: AssetSettings) -> str | None:
     """Return the reason to keep a field from the model, if there is one.
 
     >>> why_left_out("Wifi.RSSI", AssetSettings())
-    "by its name, the radio link's quality"
+    "by its name and its values, the radio link's quality"
     >>> why_left_out("total_pressure", AssetSettings())
     """
     if matches(field, settings.exclude):
         return "excluded"
-    what = None if matches(field, settings.keep) else _named_as(field)
-    return what and f"by its name{' and its values' * (what in COUNTING)}, {what}"
+    kind = None if matches(field, settings.keep) else _named_as(field)
+    return kind and f"by its name and its values, {kind.what}"
 
 
 def is_suspect(field: str, settings: AssetSettings) -> bool:
-    """Whether a field is left out only for as long as its values look like a counter's."""
-    return _named_as(field) in COUNTING and not matches(field, (*settings.exclude, *settings.keep))
+    """Whether a field is left out only for as long as its values agree with its name."""
+    return bool(_named_as(field)) and not matches(field, (*settings.exclude, *settings.keep))
 
 
-def first_sensor_row(values: NDArray[np.float64], seen: list[float]) -> int | None:
+def first_sensor_row(values: NDArray[np.float64], seen: list[float], field: str = "") -> int | None:
     """Return the row at which a suspect field's next values show that it is a sensor.
 
     `seen` starts empty. It is updated to hold the last value and the evidence so far.
 
     >>> first_sensor_row(np.arange(1000.0) % 256, []), first_sensor_row(np.sin(np.arange(20.0)), [])
     (None, 11)
+    >>> [first_sensor_row(volts + np.sin(np.arange(20.0)), [], "vbat") for volts in (4, 48)]
+    [None, 7]
     """
-    rows = np.flatnonzero(np.isfinite(values))
-    if not len(rows):
-        return None
-    present = values[rows]
-    last, evidence = seen or (present[0], 0.0)
-    before = np.concatenate([[last], present[:-1]])
-    starts_again = (present >= 0) & (present <= before / 2)
-    steps = 1.0 * ((present < before) & ~starts_again) - RISE_WEIGHT * (present > before)
-    sums = evidence + np.cumsum(steps)
-    sums -= np.minimum.accumulate(np.minimum(sums, 0))  # evidence never goes below zero
-    seen[:] = float(present[-1]), float(sums[-1])
-    shown = sums >= SENSOR_EVIDENCE
-    return int(rows[shown.argmax()]) if shown.any() else None
+    span = (_named_as(field) or _COUNTER).span
+    last, evidence = seen or (math.nan, 0.0)
+    row, last, evidence = _weigh(values.copy(), last, evidence, *map(float, span or (1, 0)))
+    seen[:] = last, evidence
+    return row if row >= 0 else None
+
+
+@kernel
+def _weigh(
+    values: NDArray[np.float64], last: float, evidence: float, low: float, high: float
+) -> tuple[int, float, float]:
+    """Return the row that gives enough evidence or -1, and the last value and evidence."""
+    for row, value in enumerate(values):
+        if not math.isfinite(value):
+            continue
+        if low > high:  # a counter, which may start again
+            against, agrees = value < last and not 0 <= value <= last / 2, value > last
+        else:  # a level, which may drain
+            usual = low <= value <= high or value == np.rint(value)
+            against, agrees = value > last and not usual, value < last
+        evidence = max(evidence + against - AGREEING * agrees, 0.0)
+        last = value
+        if evidence >= SENSOR_EVIDENCE:
+            return row, last, evidence
+    return -1, last, evidence
 
 
 @functools.lru_cache(maxsize=4096)  # a fleet's assets mostly share their names
-def _named_as(field: str) -> str | None:
+def _named_as(field: str) -> _Kind | None:
     # Tasmota's LoadAvg is its processor's, and a logger's Load_Avg is the machine's.
     name = _UNIT.sub("", field).replace("LoadAvg", "loadavg")
     words = " ".join(_WORD.findall(name)).lower()
-    for what, names in (HOUSEKEEPING | COUNTING).items():
-        if re.search(rf"(?<!\S)(?:{names.replace(', ', '|')})(?!\S)", words):
-            return what
+    for kind in _KINDS:
+        if re.search(rf"(?<!\S)(?:{kind.words.replace(', ', '|')})(?!\S)", words):
+            return kind
     return None

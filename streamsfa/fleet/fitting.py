@@ -3,8 +3,7 @@
 from collections.abc import Collection, Hashable
 from typing import Any
 
-from streamsfa.fleet.fields import matches
-from streamsfa.fleet.rows import shut_out
+from streamsfa.fleet.fields import matches, why_left_out
 from streamsfa.fleet.settings import AUTO, AssetSettings
 
 
@@ -35,7 +34,7 @@ def reconcile(
             if old[key] != new[key]
         ]
     for name in channels:
-        if name not in unused and shut_out(name, wanted) and not shut_out(name, was):
+        if name not in unused and why_left_out(name, wanted) not in (None, why_left_out(name, was)):
             misfits.append(f"{name!r} is in the model and is now left out")
         elif name in unused and matches(name, wanted.keep) and not matches(name, was.keep):
             misfits.append(f"{name!r} was left out of the model and is now kept")

@@ -35,7 +35,7 @@ class _Columns(NamedTuple):
     slots: NDArray[np.int64]  # each column's place among the channels, or -1
     keys: NDArray[np.uint64]
     unseen: list[int]  # the columns that are neither channels yet nor left out
-    suspects: list[int]  # those that are left out only while their values look like a counter's
+    suspects: list[int]  # those that are left out only while their values agree with their names
 
 
 def _plain(array: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -89,7 +89,7 @@ class RowBuilder:
         """Judge the fields by new settings, and forget the channels that have gone missing."""
         self.settings, self.left_out = settings, {}
         alive = [name for name, kept in zip(self.channels, self.joiner.alive, strict=True) if kept]
-        self._arrange([name for name in alive if not shut_out(name, settings)])
+        self._arrange([name for name in alive if not why_left_out(name, settings)])
 
     def _take_in_turn(self, queue: list[Records], output: Output, final: bool) -> Iterator[Block]:
         # Rows with no times of their own can tell the clock nothing, so nothing waits for them.
@@ -162,7 +162,7 @@ class RowBuilder:
         for column in columns.suspects:
             name = records.channels[column]
             evidence[name] = [*self.evidence.get(name, ())]
-            if (row := first_sensor_row(values[:, column], evidence[name])) is not None:
+            if (row := first_sensor_row(values[:, column], evidence[name], name)) is not None:
                 changes.setdefault(row, ([], []))[1].append(name)
         return [(row, *changes[row]) for row in sorted(changes)], evidence
 
@@ -235,11 +235,6 @@ class RowBuilder:
         if lost:
             output.drop("late", lost)
         return Block(self.channels, rows, times) if len(times) else None
-
-
-def shut_out(field: str, settings: AssetSettings) -> bool:
-    """Whether the settings leave a field out, whatever its values."""
-    return why_left_out(field, settings) is not None and not is_suspect(field, settings)
 
 
 def _own_times(records: Records) -> bool:

@@ -195,8 +195,10 @@ def test_a_rebaseline_learns_again_and_goes_on_counting():
     fleet = new_fleet()
     fleet.feed(whole(range(210), faulty()[:210]))
     assert [e.kind for e in fleet.rebaseline("pump").events][-2:] == ["alarm_end", "rebaselined"]
-    output = fleet.feed(whole(range(208, 608), faulty()))
-    assert output.dropped == {"late": 1}
+    values = faulty()
+    values[0] = values[209]
+    output = fleet.feed(whole(range(209, 609), values))
+    assert output.dropped == {"repeated": 1}
     assert output.readings.seq[0] == 211
     assert (output.events[0].kind, output.events[0].seq) == ("baseline_learned", 311)
     assert next(e.episode for e in output.events if e.kind == "alarm_start") == 2

@@ -28,6 +28,10 @@ def test_late_rows_are_scored_once_and_make_no_event(delay, from_file):
     assert not [event for output in outputs for event in output.events]
 
 
+def test_a_late_row_just_before_a_redelivery_is_not_taken_for_part_of_it():
+    assert scored_times(*fed(whole([*range(900), 0.5, *range(870, 901)]), 7))[-2:] == [0.5, 900]
+
+
 def test_a_late_value_of_one_channel_reaches_a_row():
     messages = [(t, {name: t}) for t in range(30) for name in CHANNELS]
     messages.insert(60, messages.pop(31))
@@ -36,7 +40,7 @@ def test_a_late_value_of_one_channel_reaches_a_row():
     assert rows[-10:] == [(t, dict.fromkeys(CHANNELS, t)) for t in range(20, 30)]
 
 
-@pytest.mark.parametrize("depth", [1, 20, 1000, 5000])
+@pytest.mark.parametrize("depth", [1, 20, *range(505, 550, 4), 1000, 5000])
 def test_a_redelivery_is_never_counted_again(depth):
     fleet = new_fleet(baseline=10_000)
     fleet.feed(whole(range(6000)))

@@ -149,7 +149,8 @@ def test_a_killed_query_loses_and_repeats_nothing(spark, tmp_path):
         start_query(spark, tmp_path, baseline=50).awaitTermination(DEADLINE)
     assert start_query(spark, tmp_path).awaitTermination(DEADLINE)
     readings = collected(spark.read.parquet(str(tmp_path / "out")))
-    assert readings == in_one_process(history()) == in_one_process(*batches)
+    assert readings == in_one_process(*batches)
+    assert len(readings) == len(in_one_process(history())) + len(late)
 
 
 def test_a_long_micro_batch_is_sorted_on_disk(monkeypatch):
