@@ -3,6 +3,8 @@
 
 const LOG_ABOVE = 30; // times the limit; beyond it, a linear axis would flatten the limit to zero
 const LOG_FLOOR = 0.03; // times the limit
+const LIMIT_SPANS = 4; // a hard limit further than this many times the values' range would flatten them
+const SEVERITY_HUES = { critical: "alarm", warning: "drifting" };
 const SHADES = { learning: "idle", idle: "idle", drifting: "drifting", alarm: "alarm" };
 
 function padded([low, high]) {
@@ -19,37 +21,43 @@ function axisWithLimit(top, level) {
   return { floor, type: "log", range, tickmode: "linear", tick0: 0, dtick };
 }
 
+/** Widen a range to hold those of the levels that are near it. */
+function reaching([low, high], levels) {
+  const reach = LIMIT_SPANS * (high - low);
+  return bounds([low, high, ...levels.filter((y) => y >= low - reach && y <= high + reach)]);
+}
+
+function limitLine(x, y, hue) {
+  const line = { color: colour(hue), width: 1.2, dash: "4px,3px" };
+  const hovertemplate = "limit %{y:.4g}<extra></extra>";
+  return { x, y, name: "limit", mode: "lines", line, hovertemplate };
+}
+
 class Chart extends Plot {
   constructor(title, hint, onZoom) {
     super(title, hint);
     this.onZoom = onZoom;
   }
 
-  /** Draw `series` ([name, hue, values] each), against `limit` if they have one. */
-  draw(timeline, series, { limit, withoutWild } = {}) {
+  /** Draw `series` ([name, hue, values] each), against a `limit` or a sensor's `hardLimits`. */
+  draw(timeline, series, { limit, hardLimits = [], withoutWild } = {}) {
     this.paint((layout) => {
       this.timeline = timeline;
       const extent = timeline.extent(
         series.map(([, , values]) => values),
         withoutWild,
       );
+      const levels = hardLimits.map(({ level }) => level);
       const { floor, ...scale } = limit
         ? axisWithLimit(extent[1], limit.max.findLast((value) => value > 0) ?? 1)
-        : { range: padded(extent) };
+        : { range: padded(reaching(extent, levels)) };
       const lines = series.flatMap(([name, hue, values]) =>
         timeline.band(values, name, hue, floor),
       );
-      if (limit) {
-        const line = { color: colour(limit.hue), width: 1.2, dash: "4px,3px" };
-        const hovertemplate = "limit %{y:.3g}<extra></extra>";
-        lines.unshift({
-          x: timeline.x,
-          y: limit.max,
-          name: "limit",
-          mode: "lines",
-          line,
-          hovertemplate,
-        });
+      if (limit) lines.unshift(limitLine(timeline.x, limit.max, limit.hue));
+      for (const { level, severity } of hardLimits) {
+        const flat = timeline.x.map(() => level);
+        lines.unshift(limitLine(timeline.x, flat, SEVERITY_HUES[severity]));
       }
       // Shading takes the first y axis so that it lies under the lines.
       layout.yaxis2 = { ...layout.yaxis, overlaying: "y", tickmode: "auto", nticks: 6, ...scale };

@@ -66,7 +66,8 @@ class AssetCharts {
   }
 
   /** Lay out a chart for each of some sensors, with those behind `episode` first. Name them. */
-  choose(names, { labels, conditions, sensor_faults }, episode) {
+  choose(names, { labels, conditions, sensor_faults, hard_limits }, episode) {
+    this.limitsOf = (name) => hard_limits.filter(({ sensor }) => sensor === name);
     const { contributors = [], sensor } = episode ?? {};
     const tags = new Map([
       ...contributors.map(({ sensor, share }) => [
@@ -106,6 +107,7 @@ class AssetCharts {
         tags.has(name)
           ? h("span.suspect", tags.get(name))
           : conditions.includes(name) && "condition",
+        this.limitsOf(name).map(({ text }) => key("limit", text)),
       );
     };
     suspects.forEach(place(this.suspects));
@@ -147,7 +149,8 @@ class AssetCharts {
     for (const [name, chart] of this.sensors) {
       const values = history.sensors.find((sensor) => sensor.name === name) ?? { max: [] };
       const expected = values.expected ? [["expected", "expected", values.expected]] : [];
-      chart.draw(timeline, [...expected, ["value", "sensor", values]], { withoutWild: true });
+      const options = { hardLimits: this.limitsOf(name), withoutWild: true };
+      chart.draw(timeline, [...expected, ["value", "sensor", values]], options);
     }
   }
 
