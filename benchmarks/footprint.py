@@ -57,13 +57,14 @@ def first_start(rows: int) -> list[Figure]:
             for child in psutil.Process(daemon.process.pid).children():
                 with contextlib.suppress(OSError, IndexError):  # it has just ended
                     compiler = max(compiler, peak_mb(child.pid))
-            return daemon.count() == 2 * rows
+            return daemon.count() == rows
 
         append_steady(folder, 1, 0, rows)
         with daemon:
+            wait_for(scored, COMPILE_PATIENCE)
             broker.wait_for_subscription(FILTER)
             broker.publish(messages(JSON, 1, 0, rows))
-            wait_for(scored, COMPILE_PATIENCE)
+            daemon.wait_for_readings(2 * rows)
             for path in PAGES:
                 get(daemon, path)
             own = peak_mb(daemon.process.pid)

@@ -66,9 +66,10 @@ def _load() -> None:
 def _rehearse() -> None:
     """Learn a made-up machine and see it fail, which calls each kernel that plain rows need."""
     rows = 3 * BASELINE
-    values = np.random.default_rng(0).normal(size=(rows, 3))
+    values = np.random.default_rng(0).normal(size=(rows, 4))
     values[-BASELINE // 2 :, 0] += 30
-    records = Records("rehearsal", ("a", "b", "load"), values, np.arange(float(rows)), partial=True)
+    channels = "a", "b", "load", "rssi"  # the last two names call for kernels of their own
+    records = Records("rehearsal", channels, values, np.arange(float(rows)), partial=True)
     settings = AssetSettings(baseline=BASELINE, alarm_if=("a > 20",))
     reading_lines(Fleet(lambda asset: settings).feed(records))
 

@@ -6,7 +6,6 @@ Times are seconds since the epoch. Nothing here is changed once it has been hand
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from streamsfa.fleet.events.limits import Limit
 from streamsfa.fleet.output import Forecast, Moment
 from streamsfa.fleet.phrases import Label
 from streamsfa.monitor.readings import Contributor
@@ -46,7 +45,8 @@ class AssetState:
     # Its model.
     progress: float = 0.0  # of learning, from 0 to 1
     forecasts: list[Forecast] = field(default_factory=list)  # the soonest first
-    rules: list[Limit] = field(default_factory=list)  # all its hard limits and zones
+    # All its hard limits and zones: each one's rule, its name, and whether it is critical.
+    rules: list[tuple[str, str, bool]] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)
     labels: dict[str, Label] = field(default_factory=dict)  # units and display names
     notes: list[str] = field(default_factory=list)
@@ -65,6 +65,11 @@ class AssetState:
     acknowledged: bool = False  # it is in trouble, and someone has seen all of it
     note: str | None = None  # written with the acknowledgement or the mute
     muted_until: float | None = None
+
+    @property
+    def flagged(self) -> bool:
+        """Whether its last reading is in alarm or drifting, for more than a frozen logger."""
+        return self.status in ("alarm", "drifting") and bool(self.episode_kind or not self.frozen)
 
     @property
     def needs_attention(self) -> bool:

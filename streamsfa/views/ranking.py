@@ -26,7 +26,7 @@ _OVER = {"alarm": "alarmed", "drift": "drifted", "sensor_fault": "faulted"}
 
 def condition(state: AssetState) -> str:
     """Return the one word that sums an asset up."""
-    if state.status in ("alarm", "drifting"):
+    if state.flagged:
         return state.status
     if state.episode_kind:  # it has stopped, or has had a few good rows
         return _OPEN[state.episode_kind]

@@ -127,7 +127,7 @@ def told(episode: Episode, state: AssetState) -> str:
 
 def verdict(state: AssetState) -> str:
     """Sum up an asset in a few words."""
-    if state.status in ("alarm", "drifting") or state.episode_kind:
+    if state.flagged or state.episode_kind:
         if state.limits:
             stopped = state.status == "idle"
             return "Stopped after a hard limit" if stopped else "It has reached a hard limit"
@@ -159,7 +159,8 @@ def _silence(state: AssetState) -> str:
 def signs(state: AssetState) -> Iterator[str]:
     """Yield what is the matter with an asset at its last reading, the most telling first."""
     yield from _diagnosis(state)
-    for index, sensor in enumerate(phrases.telling(state.contributors)):
+    blamed = [] if state.frozen and not state.flagged else state.contributors
+    for index, sensor in enumerate(phrases.telling(blamed)):
         yield phrases.cause(sensor, state.labels, () if index else state.conditions)
     for channel, kind in state.sensor_faults.items():
         if not (state.frozen and kind == "stuck"):  # the logger is at fault, not each sensor
