@@ -151,7 +151,7 @@ class SFA(base.Transformer):
         """Return a row's slow features. A missing value counts as its mean."""
         solution = self._estimator.solution
         if not solution.expands and (packed := solution.pack(x)):
-            outputs = plain_projector()(packed, solution.table)
+            outputs = plain_projector(self.n_components)(packed, solution.table)
         else:
             outputs = self._project_one(x, solution.table)
         if len(outputs) == 3:  # the default, for which a literal saves a tenth of a row's time
@@ -284,7 +284,7 @@ class SFA(base.Transformer):
         solution = self._estimator.solution
         return solution.arrange(solution.plain_table(), self.inputs)
 
-    def _project_one(self, x: Mapping[Any, Any], table: Floats) -> list[float]:
+    def _project_one(self, x: Mapping[Any, Any], table: Floats) -> Sequence[float]:
         estimator = self._estimator
         solution = estimator.solution
         packed = solution.pack(x) or align(*self._columns.read_row(x), solution.keys).tobytes()

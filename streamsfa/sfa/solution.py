@@ -1,7 +1,7 @@
 """The outcome of a solve, and what it does to rows."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,16 +42,17 @@ class Solution:
         """A table like `table` whose outputs are the ZCA-whitened terms."""
         return np.ascontiguousarray(np.vstack([self.table[0], solver.zca(self.covariance).T]))
 
-    def project_row(self, packed: bytes, recent: bytearray, table: Floats) -> list[float]:
+    def project_row(self, packed: bytes, recent: bytearray, table: Floats) -> Sequence[float]:
         """Return the outputs of `table` for a row whose lags reach into the `recent` rows."""
         expansion = self.expansion
         if not self.expands:
-            return plain_projector()(packed, table)
+            return plain_projector(len(table) - 1)(packed, table)
         if not expansion.functions:
             lags = expansion.lags, expansion.delay
             return _expanding_projector()(packed, recent, *lags, self.origin, self._recipe, table)
         variables = _variables(packed, recent, expansion.lags, expansion.delay)
-        return plain_projector()(expansion.expand(variables, self.origin).tobytes(), table)
+        terms = expansion.expand(variables, self.origin)
+        return plain_projector(len(table) - 1)(terms.tobytes(), table)
 
     @functools.cached_property
     def _recipe(self) -> NDArray[np.uintp]:
@@ -110,16 +111,23 @@ def _project(terms: Floats, table: Floats, out: Floats) -> None:
 
 
 @functools.cache
-def plain_projector() -> Callable[[bytes, Floats], list[float]]:
-    """Return `_project_packed`, compiled."""
-    return direct(_project_packed, b"", np.empty((2, 2)))
+def plain_projector(outputs: int) -> Callable[[bytes, Floats], Sequence[float]]:
+    """Return the compiled function that gives a table's outputs for one row of terms."""
+    return direct(_project_three if outputs == 3 else _project_packed, b"", np.empty((2, 2)))
 
 
 @kernel
-def _project_packed(packed: bytes, table: Floats) -> list[float]:
-    """Return the outputs of `table` for one row of terms. Bytes and lists cross over fastest."""
+def _project_packed(packed: bytes, table: Floats) -> Sequence[float]:
+    """Bytes and lists cross to and from a kernel faster than arrays."""
     terms = np.frombuffer(packed, np.float64).reshape((1, table.shape[1]))
     return [_output(terms, 0, table, k) for k in range(len(table) - 1)]
+
+
+@kernel
+def _project_three(packed: bytes, table: Floats) -> Sequence[float]:
+    """For the default number of outputs. A tuple crosses faster still."""
+    terms = np.frombuffer(packed, np.float64).reshape((1, table.shape[1]))
+    return _output(terms, 0, table, 0), _output(terms, 0, table, 1), _output(terms, 0, table, 2)
 
 
 @functools.cache
