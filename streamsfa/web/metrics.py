@@ -17,7 +17,7 @@ _OF_AN_ASSET: dict[str, tuple[str, Callable[[AssetState], float | None]]] = {
     "score": ("Score of the last reading; 1 is the limit.", lambda a: a.score),
     "wear": ("Distance from the healthy baseline.", lambda a: a.wear),
     "wear_limit": ("The wear above which the asset is drifting.", lambda a: a.wear_limit),
-    "alarm": ("1 while in alarm.", lambda a: a.status == "alarm"),
+    "alarm": ("1 while in alarm.", lambda a: a.status == "alarm" and a.flagged),
     "severity": (
         "Of the open episode: 0 for none, 1 for a warning, 2 if critical.",
         lambda a: SEVERITIES.index(a.severity),

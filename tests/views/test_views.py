@@ -59,6 +59,12 @@ def test_a_frozen_logger_is_not_also_listed_as_stuck_sensors():
     assert words.brief(state) == ["Its logger repeats the same row", "c gives no value"]
 
 
+def test_a_frozen_logger_is_silent_although_its_stuck_sensors_score_an_alarm():
+    state = AssetState("pump", "alarm", contributors=[HOT], silent=True, frozen=True)
+    assert ranking.condition(state) == "silent"
+    assert words.brief(state) == [words.verdict(state)] == ["Its logger repeats the same row"]
+
+
 def test_a_drift_that_becomes_an_alarm_is_one_episode():
     ending = {"episode": 1, "start": at(10), "peak": at(40), "end": at(50), "contributors": [HOT]}
     story = Story(
