@@ -39,6 +39,7 @@ class MessageOptions(_TimeOptions):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     continuous: bool = False
+    good_code: int | None = None
 
 
 class TableOptions(_TimeOptions):

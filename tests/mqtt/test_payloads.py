@@ -479,12 +479,63 @@ def test_senders_that_share_a_topic_are_parted_and_stay_so_after_a_restart(messa
         lambda n: {"ts": T + n // 10, "id": f"message {n}", "mode": "ab"[n % 3 == 0], "x": 1},
         lambda n: {"ts": T + n % 25, "id": f"redelivered {n % 25}", "x": 1},
         lambda n: {"ts": T + n, "sensor": 511 + n % 2, "x": 1},
+        lambda n: {"ts": T + n, "value": 1, "unit": ["W", "kW"][n % 2]},
+        lambda n: {"ts": T + n, "value": 1, "unit": ["°C", "°F"][n > 50]},
+        lambda n: {"ts": T + n, "id": n, "x": 1},
+        lambda n: {"ts": T + n, "Id": 12 + n % 2, "Iq": 30},
+        lambda n: {"ts": T + n, "id": 1.2 + n % 2, "x": 1},
         lambda n: f"m,host=container{n // 20} x=1 {T + n}".encode(),
     ],
 )
 def test_text_that_merely_changes_parts_nothing(message):
     (batch,) = decode(*map(message, range(100))).records
     assert batch.channels == decode(message(0)).records[0].channels
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda n: {"ts": T + n, "id": 7 + n % 3, "x": n % 3},
+        lambda n: {"id": 7 + n % 3, "value": n % 3},
+        lambda n: {"ts": T + n, "id": str(7 + n % 3), "motor": {"amps": n % 3}},
+        lambda n: {"ts": T + n, "sensorId": 7 + n % 3, "motor": {"amps": n % 3}},
+        lambda n: {"ts": T + n, "unit": 7 + n % 3, "x": n % 3},
+    ],
+)
+def test_senders_that_differ_only_in_a_number_are_parted(message):
+    found = {
+        batch.asset: batch.values[-20:, -1] for batch in decode(*map(message, range(99))).records
+    }
+    assert {asset: {*values} for asset, values in found.items()} == {
+        "pump": {0},
+        "pump/8": {1},
+        "pump/9": {2},
+    }
+
+
+def test_an_id_that_counts_messages_and_comes_round_parts_nothing():
+    messages = ({"ts": T + n, "id": n % 256, "x": 1} for n in range(1_000))
+    assert assets(decode(*messages)) == ["pump"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [lambda value, unit: {"value": value, "unit": unit}, lambda *parts: "{} {}".format(*parts)],
+)
+def test_values_that_differ_only_in_their_unit_are_channels_apart(message):
+    delivery = decode(*[*[message(60, "°C")] * 9, message(2, "bar")] * 5)
+    assert rows(delivery)[-2:] == [(NOW, {"value": 60}), (NOW, {"bar.value": 2})]
+    assert delivery.records[-1].units == {"value": "°C", "bar.value": "bar"}
+
+
+def test_a_small_number_after_a_value_is_a_quality_only_where_that_is_sure():
+    series = [[T, 4.2, 3], [T + 1, 0, 0]]
+    unsure = decode({"a": series})
+    assert rows(unsure) == [(T, {"a.1": 4.2, "a.2": 3}), (T + 1, {"a.1": 0, "a.2": 0})]
+    assert "good_code" in unsure.ignored["a.quality"]
+    assert rows(decode({"a": series}, good_code=3)) == [(T, {"a": 4.2}), (T + 1, {"a": None})]
+    predix = decode({"body": [{"name": "a", "datapoints": series}]})
+    assert [[*values.values()] for _, values in rows(predix)] == [[4.2], [None]]
 
 
 def test_the_field_that_names_the_channel_can_be_given_or_ruled_out():

@@ -67,6 +67,8 @@ class Decoder:
         Fields to leave out.
     continuous
         Whether each waveform carries on from the last, or else is a snapshot.
+    good_code
+        Says that [time, value, code] ends in a quality code, and which one is good.
 
     Examples
     --------
@@ -213,7 +215,7 @@ class Decoder:
         except (TypeError, ValueError):
             return False
         if plan.devices:
-            texts = {key: str(document[key]) for key in plan.devices}
+            texts = {key: str(document[key]) for key in plan.devices if type(document[key]) is int}
             asset, channels = self._by_sender(asset, channels, texts, time)
         self._batches.add_row(asset, channels, values, *self._timing(asset, time, arrival, backlog))
         return True
@@ -358,6 +360,9 @@ class Decoder:
         asset, channels = row.asset, tuple(row.values)
         if row.texts and (channels or row.waves):
             asset, named = self._by_sender(asset, channels or tuple(row.waves), row.texts, row.time)
+            if row.units and channels:
+                pairs = zip(channels, named, strict=True)
+                row.units |= {new: row.units.pop(old) for old, new in pairs if old in row.units}
             channels = named if channels else ()
         if channels:
             values = list(row.values.values())

@@ -80,14 +80,14 @@ def zip_names(node: Node, names_key: str) -> None:
     del node[names_key]
 
 
-def timed_list(items: list[Any], coded: bool) -> Node:
+def timed_list(items: list[Any], good: float | None) -> Node:
     """Return [time, value, …] as an object. A last word such as "Good" is its quality.
 
-    So is a last number, if the list is `coded`.
+    So is the number after a single value, if there is a `good` code.
     """
     time, *values = items
-    if coded and type(values[-1]) is not str:
-        bad = type(values[-1]) is int and quality.is_bad("q", values[-1], quality.OPC_GOOD)
+    if good is not None and len(values) == 2 and type(values[-1]) is not str:
+        bad = isinstance(values[-1], int) and quality.is_bad("q", values[-1], good)
         values[-1] = "Bad" if bad else "Good"
     node = {"time": time}
     if len(values) > 1 and type(values[-1]) is str and quality.is_verdict(values[-1]):

@@ -58,7 +58,7 @@ class Keys(NamedTuple):
     marks: tuple[tuple[str, str], ...]  # of quality: each key, and the one it is about, if any
     units: tuple[tuple[str, str], ...]  # likewise
     details: tuple[str, ...]
-    devices: tuple[str, ...]  # a number under these says which device sent the message
+    devices: tuple[str, ...]  # a number under these may say which device sent the message
     calendar: tuple[str, ...]  # year, month and day, and then hour, minute and second if present
     rate: str | None
     wrapping: bool
@@ -98,6 +98,7 @@ def keys_of(*keys: str) -> Keys:
     calendar = tuple(takewhile(bool, parts))
     owners = {f"{name}unit{end}": key for name, key in plain.items() for end in ("", "s")}
     units = [(key, owners[name]) for name, key in plain.items() if name in owners]
+    numbering = ("unit",) if "iq" in plain else ("unit", "id")  # a drive's currents are id and iq
     return Keys(
         times=times,
         # The sensor's time comes before that of whatever passed the reading on.
@@ -108,7 +109,7 @@ def keys_of(*keys: str) -> Keys:
         marks=tuple((key, about) for key in keys if (about := marked(key, keys)) is not None),
         units=(*units, *((key, "") for key in matching(UNIT_KEY))),
         details=matching(_DETAIL),
-        devices=tuple(key for key in keys if names_a_device(key, numeric=True)),
+        devices=tuple(key for key in keys if names_a_device(key, True) or bare(key) in numbering),
         calendar=calendar if len(calendar) >= 3 else (),
         rate=next(iter(ranked(RATE_KEYS + INTERVAL_KEYS)), None),
         wrapping=bool(matching(_WRAPPING)),

@@ -7,12 +7,13 @@ says that it is an identifier, the more regularly its texts must take turns.
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from streamsfa_connectors.fields import LOOSE_NAMES, bare, names_a_device, names_a_sensor
+from streamsfa_connectors.fields import LOOSE_NAMES, UNIT_KEY, bare, names_a_device, names_a_sensor
 from streamsfa_connectors.payloads.keys import keys_of
 
 MAX_WATCHED = 20_000  # kinds of message, counting each asset's apart
 RETURNS_IF_NAMED, RETURNS_IF_NOT = 2, 8  # of a field to its first text
 MIN_SERIES = 8  # messages with one text, before a return to their start shows a second series
+LONGEST_TURN = 100  # of a numeric `id`; one that comes round more slowly counts messages
 OFTEN = 0.25  # the share of messages in which a field changes
 
 
@@ -67,7 +68,7 @@ class Senders:
             changes.count += 1
             changes.ties += tie
             changes.returns += texts[name] == first and not starts_again  # else a redelivery
-            turns = _takes_turns(name, changes, watch.steps, channels)
+            turns = _takes_turns(name, first, changes, watch.steps, channels)
             first_change = changes.count == 1 and watch.steps > MIN_SERIES
             second_series = steps_back and first_change and _is_nameless(channels)
             if turns or (starts_again and (second_series or names_a_device(name))):
@@ -75,11 +76,15 @@ class Senders:
         return None
 
 
-def _takes_turns(name: str, changes: _Changes, steps: int, channels: tuple[str, ...]) -> bool:
+def _takes_turns(
+    name: str, first: str, changes: _Changes, steps: int, channels: tuple[str, ...]
+) -> bool:
     if changes.returns < RETURNS_IF_NAMED:
         return False
-    if names_a_device(name):
+    if names_a_device(name) or UNIT_KEY.fullmatch(bare(name)):
         return True
+    if bare(name) == "id" and first.isdigit() and changes.count >= LONGEST_TURN * changes.returns:
+        return False
     nameless = _is_nameless(channels)
     if names_a_sensor(name) or bare(name) == "id" or (nameless and bare(name) in LOOSE_NAMES):
         return changes.count > OFTEN * steps

@@ -24,6 +24,7 @@ from streamsfa_connectors.payloads.keys import (
     keys_of,
 )
 from streamsfa_connectors.payloads.rows import Row
+from streamsfa_connectors.quality import OPC_GOOD
 from streamsfa_connectors.times.dates import DAY
 
 MAX_DEPTH = 16  # devices nest five or six levels at most
@@ -31,6 +32,7 @@ MAX_FIELDS = 200_000  # in one message, outside waveforms: hours of readings at 
 WAVEFORM_LENGTH = 64  # shorter lists with no sample rate are channels, such as three phases
 MAX_TIMED_LENGTH = 16  # of a list that starts with its time
 EARLIEST_DATE = 946_684_800.0  # 2000; a nested "time" below it is a duration, not a date
+PREDIX_GOOD = 3  # of the quality codes 0 to 3, which end each of its `datapoints`
 
 ENVELOPE, MARK = "part of the envelope", "a quality mark"
 
@@ -104,6 +106,8 @@ class Walk:
         if unit:
             scale, row.units[name] = self.habits.rescale(row.asset, name, unit)
             row.values[name] *= scale
+            if len(row.values) == 1:  # nothing else may tell one sender's value from another's
+                row.texts["unit" if name == "value" else f"{name}.unit"] = row.units[name]
 
     def _object(self, path: str, node: Node, row: Row, depth: int, whole: bool = False) -> None:
         """Read an object, which is a `whole` reading or else a part of one."""
@@ -131,7 +135,7 @@ class Walk:
             self.ignored |= {_join(path, key): "part of the time" for key in keys.calendar}
             keys = keys_of(*node)
         for key in keys.devices:
-            if type(node[key]) in (int, str) and key not in keys.ids:
+            if type(node[key]) in (int, str):
                 row.texts[_join(path, key)] = str(node[key])[:MAX_NAME_LENGTH]
         time = self._pop_time(path, node, keys, row, whole) if keys.times or keys.dates else None
         if chosen is not None:
@@ -322,9 +326,9 @@ class Walk:
             for item in items:
                 self._object(series, item, self._new_row(row.asset, row.time), depth + 1, True)
         elif all(map(self._is_timed, timed)):
-            coded = self.habits.ends_in_quality(name, timed)
+            good = self._good_code(name, timed)
             for item in timed:
-                node = dialects.timed_list(item if self._is_date(item[0]) else item[::-1], coded)
+                node = dialects.timed_list(item if self._is_date(item[0]) else item[::-1], good)
                 its_row = self._new_row(row.asset, self.seconds(node.pop("time")))
                 self._object(series or "value", node, its_row, depth + 1)
         elif len(items) < WAVEFORM_LENGTH and row.sample_rate is None:
@@ -340,6 +344,21 @@ class Walk:
             self._wave(name, items, row)
         else:
             self.ignored[name] = "a long list that does not hold numbers"
+
+    def _good_code(self, name: str, items: list[list[Any]]) -> float | None:
+        """Return the code for good, if these are [time, value, quality]."""
+        if self.options.good_code is not None:
+            return self.options.good_code
+        if self.habits.ends_in_quality(name, items):
+            return OPC_GOOD
+        if all(len(item) == 3 and isinstance(item[2], int) and 0 <= item[2] <= 3 for item in items):
+            if name.rpartition(".")[2] == "datapoints" and self.habits.names_by_id:
+                return PREDIX_GOOD
+            self.ignored[f"{name}.quality"] = (
+                f"the last number of [time, value, {items[0][2]}] may be one, but is read as a "
+                "channel; if it is a quality code, set an MQTT source's `good_code` to the good one"
+            )
+        return None
 
     def _wave(self, name: str, items: Collection[Any], row: Row) -> None:
         self._count_field()
