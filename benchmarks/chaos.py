@@ -6,7 +6,6 @@ python -m benchmarks.chaos [--rows 1000000] [--faults 200] [--seed 0]
 import contextlib
 import random
 import shutil
-import socket
 import tempfile
 import time
 from collections import Counter
@@ -23,7 +22,7 @@ from streamsfa.fleet.fleet import Fleet
 from streamsfa.fleet.output import Output
 from streamsfa.fleet.settings import AssetSettings
 from streamsfa_connectors.records import Records
-from tests.mqtt.broker import HOST, Mosquitto, find_mosquitto, wait_for
+from tests.mqtt.broker import Mosquitto, find_mosquitto, wait_for
 from tests.mqtt.receiver import Receiver
 from tests.mqtt.running import FILTER, Running, message, mqtt_source, table
 
@@ -38,6 +37,7 @@ FAULTS = (*["kill"] * 4, "broker restart", *ROTATIONS, *EDITS, "clock reset", "s
 RESET_SECONDS = 100 * 86_400  # that a clock goes back: far enough that no time comes twice
 LONGEST_PAUSE = 0.3  # seconds before a fault: about as long as one step's rows take to handle
 HASTE = 0.25  # share of faults that do not wait for the daemon to recover from the last one
+OUTBOX_BYTES = 10  # for each row, in the dead sink's outbox: about one reading in forty fits
 QUIET_SECONDS = 60  # with no new reading, after which the missing ones count as lost
 
 
@@ -45,12 +45,14 @@ QUIET_SECONDS = 60  # with no new reading, after which the missing ones count as
 class Audit:
     """The output, beside that of a fleet that was given each asset's rows in one batch."""
 
-    rows: int
     faults: Counter[str]
+    rows: int
     lost: int
     doubled: int
     different: int  # in any field, to the last digit
-    unsent: int  # alarms that one of the webhooks never got
+    unsent: int  # alarms that a webhook, or the sink that was dead, never got
+    kept: int  # readings that the dead sink got in the end
+    overflowed: bool  # the log says that its outbox was full
 
 
 class Log:
@@ -129,15 +131,15 @@ def run(folder: Path, mosquitto: str, rows: int, faults: int, seed: int) -> Audi
         Mosquitto(mosquitto, folder) as broker,
         Receiver() as healthy,
         Receiver() as flaky,
-        socket.socket() as dead,  # which has a port, and never listens
+        Mosquitto(mosquitto, folder) as dead,  # until the very end
         broker.client("publisher", window=20) as publisher,
     ):
-        dead.bind((HOST, 0))
+        dead.stop()
         tables = [
             mqtt_source(broker),
             *(table("[[source]]", type="file", path=f"{a}.csv", asset=a) for a in LOGGED),
             *(table("[[sink]]", type="webhook", url=hook.url) for hook in (healthy, flaky)),
-            table("[[sink]]", type="mqtt", url=f"mqtt://{HOST}:{dead.getsockname()[1]}"),
+            table("[[sink]]", type="mqtt", url=dead.url, outbox_mb=rows * OUTBOX_BYTES / 1e6),
         ]
         with Running(folder, BASELINE, *tables) as daemon:
             broker.wait_for_subscription(FILTER)
@@ -170,10 +172,27 @@ def run(folder: Path, mosquitto: str, rows: int, faults: int, seed: int) -> Audi
                 wait_for(sent.is_published)
             flaky.answers = []
             catch_up(daemon, logs, each * len(data))
+            heard = [healthy.accepted, flaky.accepted]
             with contextlib.suppress(TimeoutError):
-                wait_for(lambda: not unsent(outputs, healthy, flaky), 2 * QUIET_SECONDS)
+                wait_for(lambda: not unsent(outputs, *heard), 2 * QUIET_SECONDS)
             daemon.stop()
-    return audit(daemon.output, outputs, Counter(plan), unsent(outputs, healthy, flaky))
+            events, kept = revive(dead, daemon)
+    said = "its outbox is full" in daemon.log
+    counts = audit(daemon.output, outputs)
+    return Audit(Counter(plan), *counts, unsent(outputs, *heard, events), kept, said)
+
+
+def revive(broker: Mosquitto, daemon: Running) -> tuple[list[dict], int]:
+    """Return the events, and the number of readings, that waited for a dead sink."""
+    broker.start()
+    with broker.listen("streamsfa/+/+") as heard:
+        daemon.start()
+        wait_for(lambda: heard and not daemon.status()["counters"]["outbox"], 5 * QUIET_SECONDS)
+        daemon.stop()
+        broker.publish([("streamsfa/last/word", b"")])
+        wait_for(lambda: heard[-1].topic.endswith("word"))
+    events = [from_json(it.payload) for it in heard if it.topic.endswith("events")]
+    return events, sum(it.topic.endswith("readings") for it in heard)
 
 
 def catch_up(daemon: Running, logs: dict[str, Log], readings: int) -> None:
@@ -190,17 +209,17 @@ def undisturbed(asset: str, times: np.ndarray, values: np.ndarray) -> list[Outpu
     return [fleet.feed(Records(asset, CHANNELS, values, times.astype(float))), fleet.flush(asset)]
 
 
-def unsent(outputs: list[list[Output]], *webhooks: Receiver) -> int:
+def unsent(outputs: list[list[Output]], *received: list[dict]) -> int:
     events = (event for output in chain(*outputs) for event in output.events)
     alarms = {(event.asset, event.seq) for event in events if event.kind == "alarm_start"}
     got = [
-        {(e["asset"], e["seq"]) for e in hook.accepted if e["kind"] == "alarm_start"}
-        for hook in webhooks
+        {(e["asset"], e["seq"]) for e in each if e["kind"] == "alarm_start"} for each in received
     ]
     return len(alarms - set.intersection(*got))
 
 
-def audit(path: Path, outputs: list[list[Output]], faults: Counter[str], unsent: int) -> Audit:
+def audit(path: Path, outputs: list[list[Output]]) -> tuple[int, int, int, int]:
+    """Return how many readings are due, and how many are lost, doubled and different."""
     expected = {}
     for output in chain(*outputs):
         lines = reading_lines(output).splitlines(keepends=True)
@@ -212,7 +231,7 @@ def audit(path: Path, outputs: list[list[Output]], faults: Counter[str], unsent:
             seen[identity := _identity(line)] += 1
             different += expected.get(identity) != hash(line)
     lost = len(expected.keys() - seen.keys())
-    return Audit(len(expected), faults, lost, seen.total() - len(seen), different, unsent)
+    return len(expected), lost, seen.total() - len(seen), different
 
 
 def _identity(line: bytes) -> tuple[str, str]:
@@ -231,7 +250,10 @@ def main(rows: int, faults: int, seed: int) -> None:
     print(f"{found.rows:,} rows; " + ", ".join(f"{k}: {n}" for k, n in found.faults.most_common()))
     print(f"{lost} lost, {found.doubled} doubled, {found.different} different")
     print(f"{found.unsent} alarms unsent")
-    if lost or found.doubled or found.different or found.unsent:
+    full = "its outbox was full" if found.overflowed else "its outbox was never said to be full"
+    print(f"{found.kept:,} readings kept for the dead sink; {full}")
+    bounded = found.overflowed and 0 < found.kept < found.rows
+    if lost or found.doubled or found.different or found.unsent or not bounded:
         raise click.ClickException(f"the logs, the state and the output are kept in {folder}")
     shutil.rmtree(folder)
 

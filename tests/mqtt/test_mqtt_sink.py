@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 import jinja2
 import pytest
 
+from streamsfa.service.sinks.mqtt import echo
 from streamsfa.service.sinks.mqtt.sink import MqttSink, MqttSinkSettings
 from streamsfa.service.sinks.outbox import Outbox
 from streamsfa.service.store.database import Store
@@ -181,6 +182,28 @@ def test_by_default_what_a_broker_denies_is_reported_and_kept_until_allowed(guar
         broker.process.send_signal(signal.SIGHUP)  # read the file again
         wait_for(lambda: len(heard) == 5 and feed.outbox.state.ok)
     assert sorted(message.payload for message in heard) == [b"0", b"1", b"2", ALARM, b"{}"]
+
+
+@pytest.mark.parametrize("allowed", ["read #", "readwrite streamsfa/daemon"])
+def test_what_a_broker_discards_under_3_1_1_is_reported(guarded, open_feed, monkeypatch, allowed):
+    monkeypatch.setattr(echo, "ECHO_SECONDS", 0.5)
+    with guarded(allowed) as broker:
+        feed = open_feed(broker.url, version="3.1.1")
+        feed.put(("event", "pump", ALARM))
+        wait_for(lambda: re.search("did not pass it on|was lost", feed.outbox.state.detail))
+        settings = MqttSinkSettings(url=broker.url, version="3.1.1")
+        with pytest.raises(OSError, match=r"did not pass it on|gave no answer"):
+            MqttSink(settings, broker.folder, "check").send_test()
+        (broker.folder.parent / "acl").write_text("topic readwrite #\n")
+        broker.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: feed.deliver(("event", "pump", ALARM)) or feed.outbox.state.ok)
+
+
+def test_a_broker_that_passes_messages_on_under_3_1_1_is_not_doubted(broker, open_feed):
+    feed = open_feed(broker.url, version="3.1.1", home_assistant=True)
+    feed.deliver(("status", "pump", b"{}"), readings(500), ("event", "pump", ALARM))
+    wait_for(lambda: not feed.sink._publisher.echoes.awaited)
+    assert feed.outbox.state.ok
 
 
 def test_one_denied_topic_neither_holds_up_nor_repeats_the_others(guarded, open_feed):

@@ -69,12 +69,11 @@ def test_events_outlast_a_dead_sink_and_a_kill_and_arrive_once_in_order(site, ho
 
 
 def test_a_dead_sink_holds_up_nothing_and_loses_only_its_oldest_readings(
-    site, hook, broker, monkeypatch, caplog
+    site, hook, broker, caplog
 ):
-    monkeypatch.setattr(outbox, "MAX_BYTES", 100_000)
     broker.stop()
     hook.code = 204
-    site.configure(MONITOR, FILES, JSONL, hook.table(), mqtt_sink(broker.url))
+    site.configure(MONITOR, FILES, JSONL, hook.table(), mqtt_sink(broker.url) + "outbox_mb = 0.1")
     with site.running() as daemon:
         wait_for(lambda: not sink_state(daemon).ok)
         for end in range(100, 1100, 100):
@@ -148,12 +147,11 @@ class Slow(Sink):
 def test_a_sink_that_is_only_slow_loses_nothing_while_the_disk_has_room(
     tmp_path, monkeypatch, disk_is_tight
 ):
-    monkeypatch.setattr(outbox, "MAX_BYTES", 50)
     monkeypatch.setattr(queues, "PARCEL_BYTES", 10)
     monkeypatch.setattr(outbox, "SPARE_DISK_BYTES", float("inf") if disk_is_tight else 0)
     sink, bodies = Slow(), [b"%d" % number for number in range(200)]
     with closing(Store(tmp_path)) as store:
-        box = outbox.Outbox(store, "sink jsonl 1", sink, print)
+        box = outbox.Outbox(store, "sink jsonl 1", sink, print, most_bytes=50)
         for body in bodies:
             box.put(0, "reading", "pump", body + b"\n")
             with store.transaction():

@@ -1,18 +1,21 @@
 """The JSON Lines sink, as a file and as a stream."""
 
+import fcntl
 import json
 import os
 import resource
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from contextlib import closing
 
 import pytest
 
-from streamsfa.service.sinks import jsonl, outbox
-from streamsfa.service.sinks.jsonl import JsonlFile
+from streamsfa.service.sinks.jsonl import disk
+from streamsfa.service.sinks.jsonl import file as jsonl
+from streamsfa.service.sinks.jsonl.file import JsonlFile
 from streamsfa.service.sinks.settings import JsonlSettings
 from streamsfa.service.store.database import Store
 from tests.mqtt.broker import wait_for
@@ -148,8 +151,8 @@ def test_a_file_catches_up_once_its_folder_is_back(site, block_folder, while_run
     assert seqs(read_lines(site.folder / "away" / "out.jsonl", site.out)) == up_to(450)
 
 
-def test_a_failing_files_oldest_readings_go_past_the_bound(site, block_folder, monkeypatch):
-    monkeypatch.setattr(outbox, "MAX_BYTES", 200_000)
+def test_a_failing_files_oldest_readings_go_past_the_bound(site, block_folder):
+    site.config.write_text(site.config.read_text() + "outbox_mb = 0.2")
     block_folder()
     site.append(100, 3000)
     with site.running() as daemon:
@@ -158,6 +161,69 @@ def test_a_failing_files_oldest_readings_go_past_the_bound(site, block_folder, m
         site.out.parent.unlink()
     assert sink.dropped and "being dropped" in sink.detail
     assert seqs(site.readings()) == up_to(3000)[100 + sink.dropped :]
+
+
+def wait_for_stall(site, daemon, seq):
+    """Wait until the second sink has every reading, while the first does not answer."""
+    wait_for(lambda: len(read_lines(site.folder / "other.jsonl")) == seq, PATIENCE)
+    return wait_for(lambda: daemon.overview().sinks[0].detail)
+
+
+@pytest.fixture
+def two_files(site, monkeypatch):
+    monkeypatch.setattr(jsonl, "RETRY_SECONDS", 0.0)
+    site.configure(MONITOR, FILES, JSONL, JSONL.replace("out", "other"))
+    site.append(0, 100)
+    site.run_to(100)
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_write_that_hangs_holds_nothing_up_and_loses_nothing(site, two_files, monkeypatch, lost):
+    back, write = threading.Event(), disk._write_all
+
+    def stalling(file, data):
+        if file.name == str(site.out):
+            back.wait(PATIENCE)
+        write(file, data)
+
+    with site.running() as daemon:
+        synced = site.out.stat().st_size
+        site.append(100, 200)
+        site.wait_for_seq(daemon, 200)
+        monkeypatch.setattr(disk, "_write_all", stalling)
+        for end in 300, 400:
+            site.append(end - 100, end)
+            assert "does not answer" in wait_for_stall(site, daemon, end)
+        if lost:  # the disk never got what was not synced
+            os.truncate(site.out, synced)
+        back.set()
+        wait_for(lambda: daemon.overview().sinks[0].ok)
+    assert sorted(seqs(site.readings())) == up_to(400)
+    assert lost or seqs(site.readings()) == up_to(400)
+
+
+@pytest.mark.skipif(not hasattr(fcntl, "F_SETLEASE"), reason="leases are Linux's")
+def test_a_file_that_cannot_be_opened_in_time_holds_up_no_start_and_no_stop(site, two_files):
+    site.append(100, 200)
+    with site.out.open() as holder:  # as a file server does, which makes others wait to open it
+        fcntl.fcntl(holder, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored
+        fcntl.fcntl(holder, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        with site.running() as daemon:
+            assert "does not answer" in wait_for_stall(site, daemon, 200)
+    wait_for(lambda: "disk" not in [thread.name for thread in threading.enumerate()])
+    site.run_to(200)
+    assert seqs(site.readings()) == up_to(200)
+
+
+def test_a_pipe_in_a_files_place_gets_nothing_and_holds_nothing_up(site, two_files):
+    with site.running() as daemon:
+        site.out.rename(site.folder / "old")
+        os.mkfifo(site.out)
+        site.append(100, 3000)
+        assert "no longer a plain file" in wait_for_stall(site, daemon, 3000)
+        site.out.unlink()
+        wait_for(lambda: daemon.overview().sinks[0].ok)
+    assert seqs(read_lines(site.folder / "old", site.out)) == up_to(3000)
 
 
 def test_a_file_that_was_never_written_is_refused_at_the_start(site):

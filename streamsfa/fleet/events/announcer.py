@@ -141,6 +141,7 @@ class Announcer:
             "peak": episodes.peak if is_open else None,
             "blame": episodes.blame if is_open else [],
             "limits": self.broken,
+            "rules": self.limits,
             "defect": episodes.defect,
             "sensor_faults": self.faults.lasting,
             "frozen": self.pace.frozen,

@@ -41,6 +41,7 @@ class Sink(ABC):
     name: str  # for the log and `status`, with no secret in it
     kinds: tuple[Kind, ...]
     server = ""  # if set, only a sink for the same server may inherit its waiting messages
+    doubt = ""  # why messages that it took may not have arrived
     batch_bytes = 64 << 10  # sent together, and so the most that a crash sends twice
 
     @abstractmethod

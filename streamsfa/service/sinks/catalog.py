@@ -3,12 +3,14 @@
 Each type is imported where it is made, so that a daemon holds only the libraries that it uses.
 """
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from streamsfa.service.sinks import Sink
+from streamsfa.service.sinks.jsonl.disk import Caller
+from streamsfa.service.sinks.jsonl.stream import StreamSink
 from streamsfa.service.sinks.settings import JsonlSettings, NotifySettings, WebhookSettings
-from streamsfa.service.sinks.stream import StreamSink
 
 if TYPE_CHECKING:
     from streamsfa.service.config.loading import Config
@@ -68,7 +70,7 @@ def own_files(config: "Config") -> list[Path]:
     return [
         file
         for sink in config.sink
-        if sink.type == "jsonl" and (path := sink.place(config.base))
+        if sink.type == "jsonl" and (path := sink.place(config.base)) and _answers(path)
         for file in sink.files(path)
     ]
 
@@ -88,6 +90,8 @@ def _make(config: "Config", settings: SinkSettings, client_id: str) -> Sink | Pa
 
         return WebhookSink(settings, config.base)
     path = settings.place(config.base)
+    if path and not _answers(path):
+        return path  # whose readings will wait for its disk
     if path and path.is_dir():
         raise ValueError(f"path {path} is a folder: name a file in it")
     for source in config.source:
@@ -97,3 +101,13 @@ def _make(config: "Config", settings: SinkSettings, client_id: str) -> Sink | Pa
     if path is None or (path.exists() and (not path.is_file() or path.parent == Path("/dev"))):
         return StreamSink(path)
     return path
+
+
+def _answers(path: Path) -> bool:
+    """Whether a path can be looked at, which on a stalled mount would never end."""
+    try:
+        with closing(Caller()) as call:
+            call(path.exists)
+    except TimeoutError:
+        return False
+    return True

@@ -13,7 +13,7 @@ from streamsfa.service.config.loading import Config
 from streamsfa.service.logbook import Logbook
 from streamsfa.service.sinks import Kind
 from streamsfa.service.sinks.catalog import make_sinks
-from streamsfa.service.sinks.jsonl import JsonlFile
+from streamsfa.service.sinks.jsonl.file import JsonlFile
 from streamsfa.service.sinks.mqtt.statuses import Statuses
 from streamsfa.service.sinks.notices import Failures
 from streamsfa.service.sinks.outbox import Outbox
@@ -167,7 +167,7 @@ class Dispatcher:
                 assert table.type == "jsonl"
                 self._files[name] = JsonlFile(self._store, slot, name, sink, table)
             else:
-                self._outboxes.append(Outbox(self._store, slot, sink, fail))
+                self._outboxes.append(Outbox(self._store, slot, sink, fail, table.outbox_bytes))
 
     def _refresh(self) -> None:
         self._statuses.refresh()

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from streamsfa.fleet.phrases import printable
 from streamsfa.service.sinks import Busy, Kind, Message, Refusal, Sink
 from streamsfa.service.sinks.queues import Queue, ReadingQueue, StatusQueue, StoredQueue
+from streamsfa.service.sinks.settings import OUTBOX_MB
 from streamsfa.service.store.database import Store
 from streamsfa.views.overview import SinkState
 from streamsfa_connectors.records import Reject
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 256 << 20  # of readings for a failing sink: three weeks of 20 assets at one a minute
 SPARE_DISK_BYTES = 1 << 30  # a sink that is only slow may fall further behind, while this is free
 STALLED_SECONDS = 30.0  # with no answer for this long, a sink counts as failing
 FIRST_RETRY_SECONDS = 0.25
@@ -35,9 +35,16 @@ class Outbox:
     Events go first, then statuses, then readings, so that a backlog never delays an alarm.
     """
 
-    def __init__(self, store: Store, slot: str, sink: Sink, fail: Callable[[Exception], None]):
+    def __init__(
+        self,
+        store: Store,
+        slot: str,
+        sink: Sink,
+        fail: Callable[[Exception], None],
+        most_bytes: int = OUTBOX_MB * 10**6,
+    ) -> None:
         self.sink = sink
-        self._store, self._fail = store, fail
+        self._store, self._fail, self._most_bytes = store, fail, most_bytes
         events, readings = queue_keys(slot)
         self._events, self._readings = StoredQueue(store, events), ReadingQueue(store, readings)
         self._statuses = StatusQueue()
@@ -47,7 +54,7 @@ class Outbox:
         self._retry_seconds = 0.0
         self._gathering = self._dropping = False
         self._dropped = 0
-        self._room = max(MAX_BYTES, self._readings.size)  # for readings, if the sink fails now
+        self._room = max(most_bytes, self._readings.size)  # for readings, if the sink fails now
         self._news = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._deliver, name=slot, daemon=True)
@@ -67,7 +74,7 @@ class Outbox:
     def state(self) -> SinkState:
         refusals = [queue.refusal for queue in self._queues if queue.has_refused]
         problems = [self._outage(), *refusals, "it cannot keep up" if self._dropping else ""]
-        detail = next(filter(None, problems), "")
+        detail = next(filter(None, problems), self.sink.doubt)
         if self._dropping:
             detail += "; its oldest readings are being dropped"
         waiting = sum(map(len, self._queues))
@@ -114,9 +121,9 @@ class Outbox:
 
     def _bound_readings(self) -> None:
         """Drop the oldest readings as new ones come, once they are too many and the sink fails."""
-        size = self._readings.size
-        if size <= MAX_BYTES or not (self._outage() or self._readings.has_refused or self._tight()):
-            self._room, self._dropping = max(MAX_BYTES, size), False
+        size, most = self._readings.size, self._most_bytes
+        if size <= most or not (self._outage() or self._readings.has_refused or self._tight()):
+            self._room, self._dropping = max(most, size), False
         elif dropped := self._readings.shrink(self._room):
             if not self._dropping:
                 log.warning("%s: its outbox is full; dropping the oldest readings", self.sink.name)

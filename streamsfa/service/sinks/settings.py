@@ -10,12 +10,18 @@ from streamsfa.fleet.output import EventKind
 from streamsfa_connectors.credentials import read_secret
 
 TEST_TEXT = "streamsfa can send here, and alarms will arrive the same way"
+OUTBOX_MB = 256  # of readings for a failing sink: three weeks of 20 assets at one a minute
 
 
 class SinkTable(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     name: str | None = Field(None, min_length=1, max_length=100)
+    outbox_mb: float = Field(OUTBOX_MB, gt=0, allow_inf_nan=False)
+
+    @property
+    def outbox_bytes(self) -> int:
+        return int(self.outbox_mb * 1e6)
 
 
 class JsonlSettings(SinkTable):

@@ -2,16 +2,18 @@
 
 import logging
 import math
+import select
 import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTv311
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamsfa.service.sinks import Refusal
+from streamsfa.service.sinks.mqtt.echo import Echoes
 from streamsfa_connectors.mqtt.broker import WINDOW, Broker, Limits, hurry_tcp_acks
 
 log = logging.getLogger(__name__)
@@ -52,6 +54,7 @@ class Publisher:
 
     def __init__(self, broker: Broker, presence_topic: str | None) -> None:
         self._broker, self._presence_topic = broker, presence_topic
+        self.echoes = Echoes()
         self._client: Client | None = None
         self._verdict: ReasonCode | None = None  # the broker's, on the connection
         self._limits = Limits()
@@ -80,6 +83,10 @@ class Publisher:
                 if self._verdict is None
                 else f"refused the connection: {self._verdict}"
             )
+        assert self._client
+        if self._client.protocol != MQTTv311:
+            self.echoes = Echoes()
+        self.echoes.listen(self._client)
         self._show_presence(b"online", CONNECT_SECONDS)
 
     def poll(self, seconds: float = 0.0) -> None:
@@ -92,6 +99,14 @@ class Publisher:
         except Exception:  # paho cannot read on after a packet that it does not understand
             self._client = None
             connection.close()
+
+    def doubt(self) -> str:
+        """Say what the broker may be discarding, once all that it has sent is read."""
+        while (
+            self.connected and self._client and select.select([self._client.socket()], [], [], 0)[0]
+        ):
+            self.poll()
+        return self.echoes.doubt()
 
     def publish(
         self, publications: Sequence[Publication], patience: float = math.inf
@@ -148,6 +163,8 @@ class Publisher:
             return ban.refusal
         if len(topic.encode()) + len(payload) + HEADER_BYTES > limits.packet_bytes:
             return Refusal(f"takes at most {limits.packet_bytes:,} bytes, too few for {topic}")
+        if self._client.protocol == MQTTv311:
+            self.echoes.expect(self._client, topic)
         return self._client.publish(
             topic, payload, min(limits.qos, 1), retain and limits.retain
         ).mid

@@ -1,6 +1,8 @@
 """Readings, events and each asset's retained status, published to an MQTT broker."""
 
 import json
+import logging
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain
@@ -16,6 +18,9 @@ from streamsfa.service.sinks.settings import TEST_TEXT, SinkTable, asset_link
 from streamsfa_connectors.mqtt.broker import Broker, BrokerSettings
 from streamsfa_connectors.mqtt.topics import as_level
 
+log = logging.getLogger(__name__)
+
+ECHO_POLL_SECONDS = 0.02
 LEVELS: dict[Kind, str] = {"reading": "readings", "event": "events", "status": "status"}
 
 
@@ -74,6 +79,10 @@ class MqttSink(Sink):
             # A broker with no persistence forgets what it retained.
             again = (self._described(*status) for status in self._statuses.items())
             self._publisher.publish([*chain.from_iterable(again)])
+        doubt = self._publisher.doubt()
+        if doubt and not self.doubt:
+            log.warning("%s: %s", self.name, doubt)
+        self.doubt = doubt
 
     def send(self, messages: Sequence[Message]) -> list[Refusal | None]:
         groups = [self._publications(message) for message in messages]
@@ -98,6 +107,10 @@ class MqttSink(Sink):
             publisher.connect()
             test = Publication(self._settings.topic("test", "event"), body)
             answers = publisher.publish([test], CONNECT_SECONDS)
+            while answers == [None] and publisher.echoes.awaited:
+                time.sleep(ECHO_POLL_SECONDS)
+                if doubt := publisher.doubt():
+                    raise ConnectionError(doubt)
         if answers != [None]:
             raise ConnectionError(answers[0].reason if answers and answers[0] else "gave no answer")
         return True

@@ -3,39 +3,35 @@
 Lines go straight to the file, with no copy in the outbox. Now and then the file is synced, and the
 store keeps a mark: how long it was, and for which journal entries. After a crash the lines past the
 mark are read back, and the replay leaves out those readings. While the file cannot be written,
-lines wait in a `Backlog`.
+or its disk does not answer, lines wait in a `Backlog`.
 """
 
 import contextlib
-import fcntl
-import glob
 import logging
-import os
 import time
-import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TypedDict
 
 from pydantic_core import from_json
 
-from streamsfa.service.sinks.backlog import Backlog
+from streamsfa.service.sinks.jsonl.backlog import Backlog
+from streamsfa.service.sinks.jsonl.disk import PATIENCE_SECONDS, Extent, OutputFile
 from streamsfa.service.sinks.settings import JsonlSettings
 from streamsfa.service.store.database import Store
 
 log = logging.getLogger(__name__)
 
-FINGERPRINT_BYTES = 1024  # the last few readings before the mark identify a file that was renamed
 BUFFER_BYTES = 256 << 10
 RETRY_SECONDS = 5.0
+FIRST_SECONDS = 30.0  # for the disk to answer when a failure would refuse the start
+# Of the latest lines, kept in memory in case their disk stalls before they reach it. Linux writes
+# within about 30 s, so this covers some 300 readings a second.
+UNSYNCED_BYTES = 4 << 20
 
 
-class _Mark(TypedDict):
+class _Mark(Extent):
     through: int
-    size: int
-    fingerprint: int
-    inode: int
     held: dict[str, list[int] | int]  # a bare number in format 1
 
 
@@ -45,8 +41,8 @@ class JsonlFile:
     def __init__(
         self, store: Store, slot: str, name: str, path: Path, settings: JsonlSettings
     ) -> None:
-        self.path = path
-        self.backlog = Backlog(store, slot, name)
+        self.path, self._file = path, OutputFile(path)
+        self.backlog = Backlog(store, slot, name, settings.outbox_bytes)
         self._store, self._key, self._settings = store, f"mark of {slot}", settings
         # The last journal entry that the file and its backlog have whole, and the next span's.
         self.through = self._span = int(store.fact("scored", 0))
@@ -54,9 +50,8 @@ class JsonlFile:
         # and came back counts from 1 again, and so has several.
         self._held: dict[str, list[int]] = {}
         self._lines: list[bytes] = []
-        self._buffered = self._size = self._synced = 0
-        self._opened = contextlib.ExitStack()
-        self._is_open = False
+        self._unsynced: deque[bytes] = deque()
+        self._buffered = self._unsynced_bytes = 0
         self._diverted = bool(self.backlog)  # new lines go to the backlog
         self._unmarked: set[int] = set()  # hashes of lines that both may have
         self._retry_at = 0.0
@@ -65,7 +60,8 @@ class JsonlFile:
             self.through = self.backlog.through
             return
         try:
-            self._open()
+            self._file.call.patience = PATIENCE_SECONDS if mark else FIRST_SECONDS
+            self._file.open()
             self._recover(mark)
             self._sync()
         except OSError as error:
@@ -74,6 +70,7 @@ class JsonlFile:
                 raise OSError(self._explained(error)) from error
             self.through = mark["through"]
             self._divert(error)
+        self._file.call.patience = PATIENCE_SECONDS
 
     def begin(self, through: int) -> None:
         """Before a span that ends at this journal entry."""
@@ -100,7 +97,7 @@ class JsonlFile:
         self.through = self._span
         if self._diverted:
             self.backlog.commit(self.through)
-        elif self._size and not self._synced:
+        elif self._file.size and not self._file.synced:
             self.sync()  # so that the mark has a fingerprint, which an empty file lacks
 
     def replayed(self, seqs: Mapping[str, int]) -> None:
@@ -128,8 +125,8 @@ class JsonlFile:
             self._sync()
 
     def close(self) -> None:
-        self._is_open = False
-        self._opened.close()
+        self._file.close()
+        self._file.call.close()
 
     def _sync(self) -> None:
         mark = self._synced_mark()
@@ -137,17 +134,13 @@ class JsonlFile:
             self._store.set_fact(self._key, mark)
 
     def _synced_mark(self) -> _Mark:
-        descriptor = self._file.fileno()
-        os.fsync(descriptor)
-        status = os.fstat(descriptor)
-        self._size = self._synced = status.st_size
-        return _Mark(
-            through=self.through,
-            size=self._size,
-            fingerprint=_fingerprint(descriptor, self._size),
-            inode=status.st_ino,
-            held=dict(self._held),
-        )
+        return _Mark(**self._sync_file(), through=self.through, held=dict(self._held))
+
+    def _sync_file(self) -> Extent:
+        extent = self._file.sync()
+        self._unsynced.clear()
+        self._unsynced_bytes = 0
+        return extent
 
     @contextlib.contextmanager
     def _diverting(self) -> Iterator[None]:
@@ -161,92 +154,70 @@ class JsonlFile:
             raise error
         self.backlog.failed(self._explained(error))
         self._diverted, self._retry_at = True, time.monotonic() + RETRY_SECONDS
-        with contextlib.suppress(OSError), contextlib.closing(self):
-            if self._is_open:  # the journal may be trimmed before the next mark
-                os.fsync(self._file.fileno())
+        if self._unsynced:  # the journal may be trimmed before the next mark
+            with contextlib.suppress(OSError):
+                self._sync_file()
+        self._file.close()
+        if self._unsynced:
+            self.backlog.put(self._span, b"".join(self._unsynced))
+            self._unsynced, self._unsynced_bytes = deque(), 0
+            if self._span == self.through:
+                self.backlog.commit(self.through)
 
     def _catch_up(self) -> None:
         """Move one batch from the backlog to the file, less the lines that got there before."""
-        if not self._is_open:
-            self._open()
-            mark = self._store.fact(self._key)
-            marked = mark and self._find(mark)
-            if marked:
-                self._unmarked.update(map(hash, _read_back(marked, mark["size"], mend=True)))
-            if marked != self.path:
-                deque(_read_back(self.path, 0, mend=False), maxlen=0)
-                self._sync()
-            self._size = self.path.stat().st_size
+        if not self._file.is_open:
+            self._resume()
         self._renew()
         lines = self.backlog.oldest()
-        self._append(b"".join(line for line in lines if hash(line) not in self._unmarked))
+        self._file.append(b"".join(line for line in lines if hash(line) not in self._unmarked))
         mark = self._synced_mark()
         with self.backlog.written():
             self._store.set_fact(self._key, mark)
         if not self.backlog:
             self._diverted, self._unmarked = False, set()
 
+    def _resume(self) -> None:
+        file, mark = self._file, self._store.fact(self._key)
+        file.open()
+        if marked := mark and file.find(mark):
+            self._unmarked.update(map(hash, file.read_back(marked, mark["size"], mend=True)))
+        if marked == self.path:
+            file.sync()  # for its size, now that it is mended
+        else:
+            deque(file.read_back(self.path, 0, mend=False), maxlen=0)
+            self._sync()
+
     def _renew(self) -> None:
         """Start a new file if this one is full, or was moved, removed or emptied."""
-        if self._size >= self._settings.max_mb * 1e6:
+        if self._file.size >= self._settings.max_mb * 1e6:
             self._rotate()
-        elif not self._is_in_place():
-            os.fsync(self._file.fileno())
+        elif not self._file.is_in_place():
+            self._sync_file()
             self._reopen()
 
-    def _open(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = self._opened.enter_context(self.path.open("a+b", buffering=0))
-        self._is_open = True
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BlockingIOError(
-                f"{self.path} is being written by another sink or daemon"
-            ) from None
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)  # or a power cut could take the new name, and all that is under it
-        finally:
-            os.close(folder)
-
     def _reopen(self) -> None:
-        self.close()
-        self._open()
+        self._file.close()
+        self._file.open()
         self._sync()
-
-    def _is_in_place(self) -> bool:
-        try:
-            named = self.path.stat()
-        except FileNotFoundError:
-            return False
-        return (
-            os.path.samestat(named, os.fstat(self._file.fileno())) and named.st_size == self._size
-        )
 
     def _rotate(self) -> None:
         self._sync()
-        files = self._settings.files(self.path)
-        # Shift only as far as a free name, so that a rotation cut short costs no older file.
-        end = next((age for age, file in enumerate(files) if not file.exists()), len(files) - 1)
-        for age in reversed(range(end)):
-            files[age].replace(files[age + 1])
+        self._file.shift(self._settings.files(self.path))
         self._reopen()
 
     def _flush(self) -> None:
         lines = b"".join(self._lines)
         self._lines, self._buffered = [], 0
-        if not self._diverted:
+        if lines and not self._diverted:
             with self._diverting():
-                self._append(lines)
+                self._file.append(lines)
+                self._unsynced.append(lines)
+                self._unsynced_bytes += len(lines)
+                while self._unsynced_bytes - len(self._unsynced[0]) > UNSYNCED_BYTES:
+                    self._unsynced_bytes -= len(self._unsynced.popleft())
         if self._diverted:
             self.backlog.put(self._span, lines)
-
-    def _append(self, lines: bytes) -> None:
-        self._size += len(lines)
-        rest = memoryview(lines)
-        while rest:
-            rest = rest[self._file.write(rest) :]
 
     def _recover(self, mark: _Mark | None) -> None:
         marked = None
@@ -255,24 +226,13 @@ class JsonlFile:
                 self._held[asset] = held if isinstance(held, list) else [held]
             self.through = max(self.through, mark["through"])
             # Only if the marked file is found can the replay fill in what that file lacks.
-            if marked := self._find(mark):
+            if marked := self._file.find(mark):
                 self.through = mark["through"]
-                self._hold(_read_back(marked, mark["size"], mend=True))
+                self._hold(self._file.read_back(marked, mark["size"], mend=True))
         if marked != self.path:
-            self._hold(_read_back(self.path, 0, mend=False))
+            self._hold(self._file.read_back(self.path, 0, mend=False))
         if not marked:  # the replay does not go back to where this file began
             self._held = {name: held[-1:] for name, held in self._held.items()}
-
-    def _find(self, mark: _Mark) -> Path | None:
-        """Return the marked file, which may have been renamed, or copied and emptied."""
-        siblings = sorted(self.path.parent.glob(f"{glob.escape(self.path.stem)}*"))
-        for path in filter(Path.is_file, [self.path, *siblings]):
-            with contextlib.suppress(PermissionError), path.open("rb") as file:
-                if _fingerprint(file.fileno(), mark["size"]) == mark["fingerprint"] and (
-                    mark["size"] or path.stat().st_ino == mark["inode"]
-                ):
-                    return path
-        return None
 
     def _hold(self, lines: Iterator[bytes]) -> None:
         for line in lines:
@@ -283,27 +243,3 @@ class JsonlFile:
 
     def _explained(self, error: OSError) -> str:
         return f"cannot write {self.path}: {error.strerror}" if error.errno else str(error)
-
-
-def _read_back(path: Path, offset: int, mend: bool) -> Iterator[bytes]:
-    """Yield the lines from `offset` on, and remove what a crash left of an unfinished one."""
-    with path.open("r+b") as file:
-        file.seek(offset)
-        for line in file:
-            # A power cut can leave zeros where blocks were not yet written.
-            if (mend and b"\0" in line) or (
-                not line.endswith(b"\n") and (mend or line.startswith(b'{"asset":'))
-            ):
-                file.truncate(offset)
-                break
-            if not line.endswith(b"\n"):  # someone else's last line
-                file.write(b"\n")
-            offset += len(line)
-            yield line
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _fingerprint(descriptor: int, size: int) -> int:
-    count = min(size, FINGERPRINT_BYTES)
-    return zlib.crc32(os.pread(descriptor, count, size - count))

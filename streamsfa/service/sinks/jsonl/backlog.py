@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from streamsfa.service.sinks import outbox
+from streamsfa.service.sinks.outbox import queue_keys
 from streamsfa.service.sinks.queues import StoredQueue
 from streamsfa.service.store.database import Store
 from streamsfa.views.overview import SinkState
@@ -15,8 +15,9 @@ BATCH_BYTES = 4 << 20  # handed to the file between two looks at the sources
 
 
 class Backlog:
-    def __init__(self, store: Store, slot: str, name: str) -> None:
-        _, key = outbox.queue_keys(slot)
+    def __init__(self, store: Store, slot: str, name: str, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        _, key = queue_keys(slot)
         self._store, self._mark, self._name = store, f"mark of {key}", name
         # The last journal entry whose readings it has taken whole. A replay gives the later ones.
         self.through: int = min(store.fact(self._mark, 0), store.fact("scored", 0))
@@ -48,7 +49,7 @@ class Backlog:
         with self._store.transaction():
             self._queue.commit(through)
             self._store.set_fact(self._mark, through)
-            dropped = self._queue.shrink(outbox.MAX_BYTES) if self._trouble else 0
+            dropped = self._queue.shrink(self._most_bytes) if self._trouble else 0
         if dropped:
             if not self._dropping:
                 log.warning("%s: its outbox is full; dropping the oldest readings", self._name)
