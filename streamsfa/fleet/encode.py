@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from pydantic_core import to_json
 
 from streamsfa.core.jit import kernel, subkernel
 from streamsfa.fleet.output import Event, Output
@@ -62,12 +62,13 @@ def reading_lines(output: Output) -> bytes:
         return b""
     table, faults = readings.table, readings.fault_code
     numbers, names = _numbers(table, readings.observed, readings.expected, faults)
-    texts = _times_text(readings.time.copy()), _numbers_text(numbers)
+    listed = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)  # `null` unless finite
+    times = _times_text(readings.time.copy())
     asset, slow = _asset(output.asset), table.shape[1] - r.FIRST_SLOW
     parts, starts, fixed, longest = _parts(readings.inputs, slow, output.backlog)
-    size = len(table) * (len(asset) + fixed) + names * longest + len(texts[0]) + len(texts[1])
+    size = len(table) * (len(asset) + fixed) + names * longest + len(times) + len(listed)
     lines = np.empty(size, np.uint8)
-    return lines[: _weave(asset, *texts, parts, starts, table, faults, lines)].tobytes()
+    return lines[: _weave(asset, times, listed, parts, starts, table, faults, lines)].tobytes()
 
 
 def _text(value: object) -> bytes:
@@ -77,11 +78,6 @@ def _text(value: object) -> bytes:
 @functools.lru_cache(maxsize=4096)
 def _asset(name: str) -> bytes:
     return b'{"asset":' + _text(name)
-
-
-def _numbers_text(numbers: NDArray[np.float64]) -> bytes:
-    """Return a JSON list of each number's shortest exact text, or `null`."""
-    return to_json(numbers.tolist(), inf_nan_mode="null")
 
 
 @functools.lru_cache(maxsize=256)
