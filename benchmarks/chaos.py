@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -45,14 +45,22 @@ QUIET_SECONDS = 60  # with no new reading, after which the missing ones count as
 class Audit:
     """The output, beside that of a fleet that was given each asset's rows in one batch."""
 
-    faults: Counter[str]
     rows: int
+    faults: Counter[str]
     lost: int
     doubled: int
     different: int  # in any field, to the last digit
     unsent: int  # alarms that a webhook, or the sink that was dead, never got
-    kept: int  # readings that the dead sink got in the end
-    overflowed: bool  # the log says that its outbox was full
+    kept: int = 0  # readings that the dead sink got in the end
+    overflowed: bool = False  # the log says that its outbox was full
+
+
+@dataclass(frozen=True)
+class Revived:
+    """What waited for a dead sink."""
+
+    accepted: list[dict]  # events
+    readings: int
 
 
 class Log:
@@ -172,18 +180,15 @@ def run(folder: Path, mosquitto: str, rows: int, faults: int, seed: int) -> Audi
                 wait_for(sent.is_published)
             flaky.answers = []
             catch_up(daemon, logs, each * len(data))
-            heard = [healthy.accepted, flaky.accepted]
             with contextlib.suppress(TimeoutError):
-                wait_for(lambda: not unsent(outputs, *heard), 2 * QUIET_SECONDS)
+                wait_for(lambda: not unsent(outputs, healthy, flaky), 2 * QUIET_SECONDS)
             daemon.stop()
-            events, kept = revive(dead, daemon)
-    said = "its outbox is full" in daemon.log
-    counts = audit(daemon.output, outputs)
-    return Audit(Counter(plan), *counts, unsent(outputs, *heard, events), kept, said)
+            revived = revive(dead, daemon)
+    found = audit(daemon.output, outputs, Counter(plan), unsent(outputs, healthy, flaky, revived))
+    return replace(found, kept=revived.readings, overflowed="its outbox is full" in daemon.log)
 
 
-def revive(broker: Mosquitto, daemon: Running) -> tuple[list[dict], int]:
-    """Return the events, and the number of readings, that waited for a dead sink."""
+def revive(broker: Mosquitto, daemon: Running) -> Revived:
     broker.start()
     with broker.listen("streamsfa/+/+") as heard:
         daemon.start()
@@ -192,7 +197,7 @@ def revive(broker: Mosquitto, daemon: Running) -> tuple[list[dict], int]:
         broker.publish([("streamsfa/last/word", b"")])
         wait_for(lambda: heard[-1].topic.endswith("word"))
     events = [from_json(it.payload) for it in heard if it.topic.endswith("events")]
-    return events, sum(it.topic.endswith("readings") for it in heard)
+    return Revived(events, sum(it.topic.endswith("readings") for it in heard))
 
 
 def catch_up(daemon: Running, logs: dict[str, Log], readings: int) -> None:
@@ -209,17 +214,17 @@ def undisturbed(asset: str, times: np.ndarray, values: np.ndarray) -> list[Outpu
     return [fleet.feed(Records(asset, CHANNELS, values, times.astype(float))), fleet.flush(asset)]
 
 
-def unsent(outputs: list[list[Output]], *received: list[dict]) -> int:
+def unsent(outputs: list[list[Output]], *sinks: Receiver | Revived) -> int:
     events = (event for output in chain(*outputs) for event in output.events)
     alarms = {(event.asset, event.seq) for event in events if event.kind == "alarm_start"}
     got = [
-        {(e["asset"], e["seq"]) for e in each if e["kind"] == "alarm_start"} for each in received
+        {(e["asset"], e["seq"]) for e in sink.accepted if e["kind"] == "alarm_start"}
+        for sink in sinks
     ]
     return len(alarms - set.intersection(*got))
 
 
-def audit(path: Path, outputs: list[list[Output]]) -> tuple[int, int, int, int]:
-    """Return how many readings are due, and how many are lost, doubled and different."""
+def audit(path: Path, outputs: list[list[Output]], faults: Counter[str], unsent: int) -> Audit:
     expected = {}
     for output in chain(*outputs):
         lines = reading_lines(output).splitlines(keepends=True)
@@ -231,7 +236,7 @@ def audit(path: Path, outputs: list[list[Output]]) -> tuple[int, int, int, int]:
             seen[identity := _identity(line)] += 1
             different += expected.get(identity) != hash(line)
     lost = len(expected.keys() - seen.keys())
-    return len(expected), lost, seen.total() - len(seen), different
+    return Audit(len(expected), faults, lost, seen.total() - len(seen), different, unsent)
 
 
 def _identity(line: bytes) -> tuple[str, str]:

@@ -102,9 +102,9 @@ class Publisher:
 
     def doubt(self) -> str:
         """Say what the broker may be discarding, once all that it has sent is read."""
-        while (
-            self.connected and self._client and select.select([self._client.socket()], [], [], 0)[0]
-        ):
+        while self._client and (connection := self._client.socket()) and self.echoes.awaited:
+            if not select.select([connection], [], [], 0)[0]:
+                break
             self.poll()
         return self.echoes.doubt()
 
