@@ -88,13 +88,18 @@ def _table(flat: Flat) -> pl.DataFrame:
         "adopted": readings.adopted,
         "sensor_faults": _texts(*flat.faults(" ", ", ")),
     }
+
+    def spread(blaming: pl.Series) -> pl.Series:
+        return blaming.clear(readings.rows).scatter(flat.blaming, blaming)
+
     for rank in range(r.TOP):
-        columns |= {
-            f"sensor_{rank + 1}": _texts([None, *readings.inputs], flat.top[:, rank] + 1),
-            f"share_{rank + 1}": _numbers(readings.top_share[:, rank]),
-            f"observed_{rank + 1}": _numbers(flat.observed[rank]),
-            f"expected_{rank + 1}": _numbers(flat.expected[rank]),
+        blame = {
+            "sensor": _texts([None, *readings.inputs], flat.top[:, rank] + 1),
+            "share": _numbers(readings.top_share[flat.blaming, rank]),
+            "observed": _numbers(flat.observed[:, rank]),
+            "expected": _numbers(flat.expected[:, rank]),
         }
+        columns |= {f"{name}_{rank + 1}": spread(column) for name, column in blame.items()}
     return pl.DataFrame(columns | {"severity": _texts(r.SEVERITIES, readings.severity_code)})
 
 

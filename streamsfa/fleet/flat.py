@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.fleet.output import Output
-from streamsfa.monitor.readings import FAULTS, Readings
+from streamsfa.monitor.readings import FAULTS, FIRST_INDEX, FIRST_SHARE, Readings
 
 
 class Texts(NamedTuple):
@@ -27,12 +27,13 @@ class Flat:
         whole = Readings.concatenate(parts)
         self.readings = replace(whole, table=np.asfortranarray(whole.table))
         self.assets = Texts(assets, np.repeat(np.arange(len(parts)), [p.rows for p in parts]))
-        self.top = self.readings.top_index
-        # Each contributor's values, as (rank, row). Most rows have none.
-        self.observed, self.expected = np.full((2, *self.top.T.shape), np.nan)
-        ranks, rows = np.nonzero(self.top.T >= 0)
-        self.observed[ranks, rows] = whole.observed[rows, self.top[rows, ranks]]
-        self.expected[ranks, rows] = whole.expected[rows, self.top[rows, ranks]]
+        # Most rows have no contributors. The next three are (rows that have, rank).
+        self.blaming = np.flatnonzero(self.readings.table[:, FIRST_INDEX] >= 0)
+        self.top = self.readings.table[self.blaming, FIRST_INDEX:FIRST_SHARE].astype(np.intp)
+        self.observed, self.expected = (
+            np.where(self.top >= 0, values[self.blaming[:, None], self.top], np.nan)
+            for values in (whole.observed, whole.expected)
+        )
 
     def faults(self, after_name: str, between: str) -> Texts:
         """Return each row's faulty sensors and their faults as one text."""
@@ -43,7 +44,7 @@ class Flat:
             return between.join(f"{name}{after_name}{FAULTS[code]}" for name, code in pairs if code)
 
         rows = np.flatnonzero(codes.any(axis=1)) if codes.any() else np.empty(0, np.intp)
-        return _described(codes, rows, describe)
+        return self._described(rows, codes[rows], describe)
 
     def contributors(self, between: str) -> Texts:
         """Return the names of each row's contributors as one text."""
@@ -51,18 +52,16 @@ class Flat:
         def describe(row: list[int]) -> str:
             return between.join(self.readings.inputs[index] for index in row if index >= 0)
 
-        return _described(self.top, np.flatnonzero(self.top[:, 0] >= 0), describe)
+        return self._described(self.blaming, self.top, describe)
 
-
-def _described(
-    codes: NDArray[Any], rows: NDArray[np.intp], describe: Callable[[list[int]], str]
-) -> Texts:
-    """Return a text for these rows of codes, made once for each pattern, and None for the rest."""
-    choices = np.zeros(len(codes), np.int32)
-    if not len(rows):
-        return Texts([None], choices)
-    chosen = np.ascontiguousarray(codes[rows])
-    patterns = chosen.view(f"V{chosen[0].nbytes}").ravel()
-    _, firsts, inverse = np.unique(patterns, return_index=True, return_inverse=True)
-    choices[rows] = inverse + 1
-    return Texts([None, *map(describe, chosen[firsts].tolist())], choices)
+    def _described(
+        self, rows: NDArray[np.intp], codes: NDArray[Any], describe: Callable[[list[int]], str]
+    ) -> Texts:
+        """Return a text for each of these rows, made once for equal codes, and None for others."""
+        choices = np.zeros(self.readings.rows, np.int32)
+        if not len(rows):
+            return Texts([None], choices)
+        patterns = np.ascontiguousarray(codes).view(f"V{codes[0].nbytes}").ravel()
+        _, firsts, inverse = np.unique(patterns, return_index=True, return_inverse=True)
+        choices[rows] = inverse + 1
+        return Texts([None, *map(describe, codes[firsts].tolist())], choices)

@@ -1,7 +1,7 @@
 """Readings and events as Spark's columns.
 
-Readings leave a worker flat, as numbers and three columns of text, and Spark nests them. A stream
-must hand them over through pandas, which would convert nested values one by one.
+Readings leave a worker in few and flat columns, and Spark nests them. A stream must hand them over
+through pandas, which converts values one by one.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
+from streamsfa.core.frames import Floats
 from streamsfa.fleet.flat import Flat, Texts
 from streamsfa.fleet.output import Output
 from streamsfa.monitor.readings import (
@@ -28,9 +29,8 @@ from streamsfa.monitor.readings import (
 
 Timing = Callable[[Column], Column]  # from epoch seconds to the type of the user's time column
 
-_CODES = ("seq", "time", "status_code", "severity_code", "adopted")
+_ADOPTED = len(STATUSES) * len(SEVERITIES)  # one code holds the status, the severity and this flag
 _BLAME = ("share", "observed", "expected")
-_TEXTS = ("asset", "faults", "blamed")
 _ITEM, _KEY = "\x1e", "\x1f"  # ASCII's own separators, which no column's name holds
 _CONTRIBUTOR = "struct<sensor:string,share:double,observed:double,expected:double>"
 _CONTRIBUTORS = f"array<{_CONTRIBUTOR}>"
@@ -58,78 +58,78 @@ class ReadingColumns:
     def __init__(self, n_components: int) -> None:
         slow = (f"slow_{number + 1}" for number in range(n_components))
         self._measures = ["score", "wear", "wear_limit", *slow, *STATISTICS]
-        blame = [f"{field}_{rank}" for field in _BLAME for rank in range(TOP)]
-        self._numbers = [*_CODES, *self._measures, *blame]
-        self.schema = ", ".join(
-            [*(f"{name} double" for name in self._numbers), *(f"{name} string" for name in _TEXTS)]
-        )
-        self._labels = pd.Index(self._numbers), pd.Index(_TEXTS)
+        types = dict.fromkeys(["seq", "time", "code", *self._measures], "double")
+        types |= {"asset": "string", "faults": "string", "blamed": "string"}
+        types["blame"] = "array<double>"
+        self.schema = ", ".join(f"{name} {kind}" for name, kind in types.items())
+        self._names = pd.Index([*types])
 
     def arrow(self, outputs: Sequence[Output]) -> Iterator[pa.RecordBatch]:
-        if not (flat := _flattened(outputs)):
-            return
-        numbers, texts = flat
-        taken = (pa.array(text.distinct, pa.string()).take(text.choices) for text in texts)
-        yield pa.record_batch([*numbers, *taken], names=[*self._numbers, *_TEXTS])
+        for numbers, texts, rows, blame in _flattened(outputs):
+            taken = (pa.array(text.distinct, pa.string()).take(text.choices) for text in texts)
+            starts = np.searchsorted(rows, np.arange(len(numbers[0]) + 1)) * blame.shape[1]
+            lists = pa.ListArray.from_arrays(starts, blame.ravel())
+            yield pa.record_batch([*numbers, *taken, lists], names=[*self._names])
 
     def pandas(self, outputs: Sequence[Output]) -> Iterator[pd.DataFrame]:
-        if not (flat := _flattened(outputs)):
-            return
-        numbers, texts = flat
-        taken = np.array([np.array(text.distinct, object)[text.choices] for text in texts])
-        # Two blocks, since pandas pays for each block of each asset's frame.
-        blocks = [
-            pd.DataFrame(block.T, columns=labels, dtype=block.dtype, copy=False)
-            for block, labels in zip((numbers, taken), self._labels, strict=True)
-        ]
-        yield pd.concat(blocks, axis=1)
+        for numbers, texts, rows, blame in _flattened(outputs):
+            # One block, since pandas pays for each block of each asset's frame.
+            cells = np.empty((len(self._names), len(numbers[0])), object)
+            taken = (np.array(text.distinct, object)[text.choices] for text in texts)
+            for place, column in enumerate([*numbers, *taken]):
+                cells[place] = column
+            cells[-1, rows] = np.fromiter(blame.tolist(), object, len(rows))
+            yield pd.DataFrame(cells.T, columns=self._names, dtype=object, copy=False)
 
     def finish(self, flat: DataFrame, timing: Timing) -> DataFrame:
-        status = F.col("status_code").cast("int")
-        faults = F.str_to_map("faults", F.lit(_ITEM), F.lit(_KEY))
-        sensors = F.split("blamed", _ITEM)
-        ranked = [
-            F.struct(F.get(sensors, rank), *(_number(f"{field}_{rank}") for field in _BLAME))
-            for rank in range(TOP)
-        ]
-        contributors = F.slice(
-            F.array(*(it.cast(_CONTRIBUTOR) for it in ranked)), 1, F.size(sensors)
-        )
-        return flat.select(
+        """Nest the columns, in SQL since each step of a `Column` is a call to the JVM."""
+        code = "CAST(code AS int)"
+        status, severity = f"{code} % {len(STATUSES)}", f"{code} % {_ADOPTED} DIV {len(STATUSES)}"
+        sensors = f"split(blamed, '{_ITEM}')"
+
+        def contributor(rank: int) -> str:
+            blame = (_finite(f"blame[{field * TOP + rank}]") for field in range(len(_BLAME)))
+            return f"CAST(struct(get({sensors}, {rank}), {', '.join(blame)}) AS {_CONTRIBUTOR})"
+
+        # `transform` would be shorter, but keeps Spark from compiling the whole step.
+        ranked = f"slice(array({', '.join(map(contributor, range(TOP)))}), 1, size({sensors}))"
+        return flat.withColumn("time", timing(F.col("time"))).selectExpr(
             "asset",
-            F.col("seq").cast("long"),
-            timing(F.col("time")).alias("time"),
-            F.get(F.lit(list(STATUSES)), status).alias("status"),
-            (status == ALARM).alias("alarm"),
-            F.get(F.lit(list(SEVERITIES)), F.col("severity_code").cast("int")).alias("severity"),
-            *(_number(name).alias(name) for name in self._measures),
-            (F.col("adopted") == 1).alias("adopted"),
-            F.coalesce(faults, F.create_map().cast("map<string,string>")).alias("sensor_faults"),
-            F.when(F.col("blamed").isNull(), F.array().cast(_CONTRIBUTORS))
-            .otherwise(contributors)
-            .alias("contributors"),
+            "CAST(seq AS long)",
+            "time",
+            f"{_choice(status, STATUSES)} AS status",
+            f"{status} = {ALARM} AS alarm",
+            f"{_choice(severity, SEVERITIES)} AS severity",
+            *(f"{_finite(name)} AS {name}" for name in self._measures),
+            f"code >= {_ADOPTED} AS adopted",
+            f"coalesce(str_to_map(faults, '{_ITEM}', '{_KEY}'), map()) AS sensor_faults",
+            f"IF(blamed IS NULL, array(), {ranked}) AS contributors",
         )
 
 
-def _number(name: str) -> Column:
-    """Return a column with null where it is not finite. To Spark, NaN is above infinity."""
-    return F.when(F.abs(name) < float("inf"), F.col(name))
+def _finite(number: str) -> str:
+    """Return SQL that gives null where a number is not finite. To Spark, NaN is above infinity."""
+    return f"IF(abs({number}) < double('infinity'), {number}, NULL)"
 
 
-def _flattened(outputs: Sequence[Output]) -> tuple[NDArray[np.float64], list[Texts]] | None:
-    """Return the outputs' numbers as (columns, rows), and their texts."""
+def _choice(index: str, words: Sequence[str | None]) -> str:
+    cases = (f"WHEN {place} THEN '{word}'" for place, word in enumerate(words) if word)
+    return f"CASE {index} {' '.join(cases)} END"
+
+
+def _flattened(
+    outputs: Sequence[Output],
+) -> Iterator[tuple[list[Floats], list[Texts], NDArray[np.intp], Floats]]:
+    """Yield any readings' numbers and texts, the rows with contributors, and those rows' blame."""
     if all(output.readings is None for output in outputs):
-        return None
+        return
     flat = Flat(outputs)
-    readings = flat.readings
-    numbers = np.vstack(
-        [
-            *(getattr(readings, name) for name in (*_CODES, "score", "wear", "wear_limit")),
-            *(readings.slow.T, readings.statistics.T, readings.top_share.T),
-            *(flat.observed, flat.expected),
-        ]
-    )
-    return numbers, [flat.assets, flat.faults(_KEY, _ITEM), flat.contributors(_ITEM)]
+    r = flat.readings
+    code = r.status_code + len(STATUSES) * r.severity_code + float(_ADOPTED) * r.adopted
+    numbers = [1.0 * r.seq, r.time, code, r.score, r.wear, r.wear_limit, *r.slow.T, *r.statistics.T]
+    texts = [flat.assets, flat.faults(_KEY, _ITEM), flat.contributors(_ITEM)]
+    rows = flat.blaming
+    yield numbers, texts, rows, np.hstack([r.top_share[rows], flat.observed, flat.expected])
 
 
 class EventColumns:
