@@ -78,7 +78,7 @@ def run_stream(spark, path, job):
         return query.lastProgress["stateOperators"][0]["memoryUsedBytes"]
 
 
-def compare(spark, path, assets, rows, streaming, rounds):
+def compare(spark, path, assets, rows, streaming, rounds, events=False):
     """Return each job's least seconds, and its bytes of state."""
     write_history(spark, path, assets, rows)
     state = {}
@@ -91,26 +91,31 @@ def compare(spark, path, assets, rows, streaming, rounds):
 
     jobs = {
         "ours": lambda: run("ours", lambda df: monitor_fleet(df, baseline=BASELINE)),
-        "events": lambda: run("events", lambda df: monitor_events(df, baseline=BASELINE)),
         "idle": lambda: run("idle", no_modelling),
     }
+    if events:
+        jobs["events"] = lambda: run("events", lambda df: monitor_events(df, baseline=BASELINE))
     return fastest(jobs, rounds), state
 
 
 def measure(quick: bool) -> Iterator[Figure]:
-    assets, rows, rounds = (10, 200, 1) if quick else (1000, 300, 2)
+    assets, rows, rounds = (10, 200, 1) if quick else (1000, 300, 3)
     sizes = [(assets, rows), (assets, 10 * rows), (10 * assets, rows)]
     with tempfile.TemporaryDirectory() as name, start_session(Path(name)) as spark:
         path = Path(name) / "history"
         for streaming, mode in (False, "batch"), (True, "streaming"):
-            compare(spark, path, 4 * CORES, rows, streaming, 1)  # starts workers, loads kernels
+            compare(spark, path, assets // 5, rows, streaming, 1)  # warms workers, kernels and JVM
             times = []
             for size in sizes:
-                best, state = compare(spark, path, *size, streaming, rounds)
+                first = size == sizes[0]  # the others take long enough for one round
+                best, state = compare(spark, path, *size, streaming, rounds if first else 1, first)
                 times.append(best)
                 job = f"Spark {mode}, {size[0]:,} assets of {size[1]:,} rows"
                 yield Figure(job, best["ours"], "no modelling", best["idle"], "s", TARGET)
-                yield Figure(f"{job}, events", best["events"], "no modelling", best["idle"], "s")
+                if first:
+                    yield Figure(
+                        f"{job}, events", best["events"], "no modelling", best["idle"], "s"
+                    )
 
             # The inputs of the sizing formula in docs/spark.md, from how the time grows.
             costs = {}
