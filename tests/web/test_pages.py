@@ -173,3 +173,20 @@ def test_pages_fit_a_phone(plant, page, fragment):
     page.goto(f"{plant.address}/{fragment}")
     page.locator(".asset, .scatterlayer").first.wait_for(state="attached")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_hard_limits_are_drawn_unless_they_would_flatten_their_sensor(tmp_path, page):
+    rules = 'alarm_if = ["bearing_t > 75", "flow < -1000"]\nwarn_if = ["bearing_t >= 70.5"]'
+    with Site(tmp_path, monitor=rules).running() as site:
+        site.add_alarming("pump")
+        site.settle()
+        page.goto(f"{site.address}/#asset=pump")
+        levels = "p => p.data.filter(t => t.name === 'limit').map(t => t.y[0]).sort()"
+        axis = "p => p.layout.yaxis2.range"
+        bearing, flow = chart(page, "bearing_t"), chart(page, "flow")
+        assert drawn(bearing, "limit") and drawn(flow, "limit")
+        assert bearing.evaluate(levels) == [70.5, 75]
+        assert bearing.evaluate(axis)[1] > 75 and flow.evaluate(axis)[0] > 0
+        expect(page.locator("figcaption .key:has(.limit)")).to_have_text(
+            ["> 75", ">= 70.5", "< -1000"]
+        )
