@@ -9,6 +9,7 @@ import itertools
 import re
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +22,7 @@ import psutil
 from benchmarks.mqtt import JSON, messages
 from benchmarks.tail import CHANNELS, FILE_SOURCE, START, append_steady
 from benchmarks.timing import Figure
+from streamsfa.service.intake import PAUSE_SECONDS
 from tests.mqtt.broker import Mosquitto, find_mosquitto, wait_for
 from tests.mqtt.running import COMPILE_PATIENCE, FILTER, Running, mqtt_source, table
 
@@ -145,6 +147,7 @@ def writes(source: str, most_rows: int | None) -> list[Figure]:
         before = counts()
         with contextlib.closing(sqlite3.connect(daemon.folder / "state" / "state.db")) as store:
             for row in itertools.islice(itertools.count(BASELINE + 1), most_rows):
+                time.sleep(PAUSE_SECONDS)  # or the daemon would take the rounds for a flood
                 saved = store.execute("SELECT 1 FROM assets").fetchall()
                 feed(row, 1)  # which is scored only when the save is over
                 if saved:

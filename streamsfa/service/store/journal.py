@@ -8,13 +8,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json, to_json
 
 from streamsfa.core import archive
 from streamsfa.service.store.database import Store
 from streamsfa.service.store.span import Arrival, Control, Item, OfAnAsset, Span, by_asset
 from streamsfa_connectors.records import Interleaved, Records, Waveform
 
-SMALL_BYTES = 16 << 10  # a smaller entry is compressed, which at that rate costs no speed
+# An entry of a trickle is compressed, to spare the disk. Its numbers go as text, which then takes
+# half the room, since sensors send few digits.
+FEW_NUMBERS = 500
 _KIND = "journal entry"
 
 
@@ -88,8 +91,11 @@ def _pack(arrival: Arrival, items: Sequence[Item]) -> bytes:
         head = kind, assets or item.asset, which, len(values), item.arrival, item.backlog
         heads.append(head + extras)
     fields = {**arrival._asdict(), "channels": list(channels), "items": heads}
-    data = archive.pack(_KIND, fields, {"numbers": np.concatenate(arrays, None, dtype="<f8")})
-    return zlib.compress(data, 1) if len(data) < SMALL_BYTES else data
+    numbers = np.concatenate(arrays, None, dtype="<f8")
+    if len(numbers) > FEW_NUMBERS:
+        return archive.pack(_KIND, fields, {"numbers": numbers})
+    digits = np.frombuffer(to_json(numbers.tolist()), np.uint8)
+    return zlib.compress(archive.pack(_KIND, fields, {"digits": digits}), 1)
 
 
 def _unpack(data: bytes) -> tuple[Arrival, list[Item]]:
@@ -97,7 +103,8 @@ def _unpack(data: bytes) -> tuple[Arrival, list[Item]]:
     whole = data if data.startswith(archive.MAGIC) else zlib.decompress(data)
     fields, arrays = archive.unpack(_KIND, whole)
     known = [tuple(names) for names in fields["channels"]]
-    numbers = arrays["numbers"]
+    digits = arrays.get("digits")
+    numbers = arrays["numbers"] if digits is None else np.array(from_json(digits.tobytes()), float)
     items: list[Item] = []
     for kind, asset, *head in fields["items"]:
         if kind not in ("records", "waveform"):
