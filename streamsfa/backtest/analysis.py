@@ -9,7 +9,6 @@ from pathlib import Path
 from streamsfa.backtest import inputs, verdict
 from streamsfa.backtest.export import Export
 from streamsfa.backtest.losses import Losses
-from streamsfa.backtest.threads import ahead
 from streamsfa.fleet.asset import new_monitor
 from streamsfa.fleet.encode import iso_time
 from streamsfa.fleet.fleet import Fleet
@@ -21,6 +20,7 @@ from streamsfa.views.findings import Findings
 from streamsfa_connectors.names import legible
 from streamsfa_connectors.options import TableOptions
 from streamsfa_connectors.records import Delivery
+from streamsfa_connectors.threads import ahead
 from streamsfa_connectors.times.values import parse_time, zone
 
 OUTPUTS_AHEAD = 8  # scored while earlier ones are written

@@ -22,10 +22,12 @@ from streamsfa_connectors.tables.snapshots import Series
 from streamsfa_connectors.tables.spool import Backwards, ByTime
 from streamsfa_connectors.tables.text import MAX_LINE_BYTES, Content
 from streamsfa_connectors.tables.wav import is_wav, read_wav
+from streamsfa_connectors.threads import ahead
 from streamsfa_connectors.times.values import UNITS
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", "|": "bar"}
 MAX_OPENING_REJECTS = 16  # files that are not snapshots, before a folder is taken to hold none
+BLOCKS_AHEAD = 2  # parsed while earlier ones are parted by asset, and used
 ROWS_AN_ASSET = 100  # in a batch, over which the cost of making one vanishes
 GATHERED_VALUES = 1 << 21  # the most that are held back for that: 16 MiB
 
@@ -113,8 +115,9 @@ class FileReading:
             held.clear()
             return delivery
 
-        for frames, delivery, done in blocks:
-            held += map(reader.place, frames)
+        placed = (([*map(reader.place, frames)], found, done) for frames, found, done in blocks)
+        for frames, delivery, done in ahead(placed, BLOCKS_AHEAD):
+            held += frames
             self.progress = max(self.progress, done)
             rows = sum(frame.height for frame in held)
             if held and rows >= min(ROWS_AN_ASSET * assets, GATHERED_VALUES // held[0].width):

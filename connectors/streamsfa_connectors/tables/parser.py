@@ -119,8 +119,8 @@ class Parser:
             if not (missing and _has_blank_row([c for c in cells if c.name in layout.channels])):
                 if any(cells[name].null_count() < cells.height for name in spare):
                     return None
-                absent = layout.names[layout.width :]
-                return cells.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+                absent = [pl.lit(None, pl.String).alias(n) for n in layout.names[layout.width :]]
+                return cells.with_columns(absent) if absent else cells
         return None
 
     def _read_ragged(self, lines: pl.Series) -> _Parsed:

@@ -1,4 +1,4 @@
-"""Running the stages of a backtest side by side. Each does most of its work without the GIL."""
+"""Running stages side by side, where each does most of its work without the GIL."""
 
 from collections import deque
 from collections.abc import Iterator
