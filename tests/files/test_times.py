@@ -356,6 +356,13 @@ def test_machines_in_one_file_may_each_have_a_zone(table):
     assert table(text, asset_column="unit").times == [MOMENT, MOMENT]
 
 
+def test_zones_that_take_turns_tell_machines_apart(table):
+    lines = (f"2024-03-14 12:{n // 2:02},{['CET', 'EST'][n % 2]},1.5\n" for n in range(20))
+    found = table("time,tz,a\n" + "".join(lines))
+    firsts = [("pump/CET", utc("2024-03-14 11:00")), ("pump/EST", utc("2024-03-14 17:00"))]
+    assert [row[:2] for row in found.rows[::10]] == firsts
+
+
 @pytest.mark.parametrize("time", ["2024-03-14T17:05:09Z", f"{MOMENT:.0f}"])
 def test_a_zone_column_beside_a_true_time_is_no_channel(table, time):
     found = table(f"time,timezone,a\n{time},120,1.5\n")

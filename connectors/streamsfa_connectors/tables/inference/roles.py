@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -142,6 +143,8 @@ def assign_columns(
 
     usable = [name for name in free if name not in exclude and not is_label(name)]
     worded = [name for name in usable if sample.holds[name] == TEXT]
+    if layout.zone and _takes_turns(sample.texts[layout.zone]):  # not just for daylight saving
+        worded.append(layout.zone)
     numeric = [name for name in usable if name not in ignored]
     long = _find_series(layout, sample, labels_of, numeric, worded, chosen)
     layout.tag = long.tag if long else None
@@ -177,6 +180,10 @@ def assign_columns(
     for name in layout.channels:
         layout.note_missing(sample.missing.get(name, ()))
     layout.least = layout.cells_needed()
+
+
+def _takes_turns(cells: list[str]) -> bool:
+    return 2 * sum(this != following for this, following in pairwise(cells)) > len(cells)
 
 
 def _why_no_channel(name: str, sample: Sample) -> str | None:
