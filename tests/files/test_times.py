@@ -357,8 +357,8 @@ def test_machines_in_one_file_may_each_have_a_zone(table):
 
 
 def test_zones_that_take_turns_tell_machines_apart(table):
-    lines = (f"2024-03-14 12:{n // 2:02},{['CET', 'EST'][n % 2]},1.5\n" for n in range(20))
-    found = table("time,tz,a\n" + "".join(lines))
+    lines = (f"2024-03-14 12:{n // 2:02},{['CET', 'EST'][n % 2]},1.5,2\n" for n in range(20))
+    found = table("time,tz,a,b\n" + "".join(lines))
     firsts = [("pump/CET", utc("2024-03-14 11:00")), ("pump/EST", utc("2024-03-14 17:00"))]
     assert [row[:2] for row in found.rows[::10]] == firsts
 
