@@ -14,7 +14,7 @@ from streamsfa_connectors.options import TableOptions
 from streamsfa_connectors.records import Delivery, Records, Waveform
 from streamsfa_connectors.tables.files import read_file
 
-GATHERED_BYTES = 16 << 20  # two such stretches are held: one being read, and one being scored
+GATHERED_BYTES = 12 << 20  # two such stretches are held: one being read, and one being scored
 GATHERED_REJECTS = 1_000
 BATCH_ROWS = 4_096
 

@@ -28,7 +28,7 @@ from streamsfa_connectors.times.values import UNITS
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", "|": "bar"}
 MAX_OPENING_REJECTS = 16  # files that are not snapshots, before a folder is taken to hold none
 BLOCKS_AHEAD = 2  # parsed while earlier ones are parted by asset, and used
-ROWS_AN_ASSET = 100  # in a batch, over which the cost of making one vanishes
+ROWS_AN_ASSET = 64  # in a batch, over which the cost of making one vanishes
 GATHERED_VALUES = 1 << 21  # the most that are held back for that: 16 MiB
 
 # A block's rows, what else was in it, and the share of the file that has been read.
