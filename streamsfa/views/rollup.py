@@ -5,7 +5,7 @@ with no times and replayed data, and a wrong clock cannot thin anything away.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -223,11 +223,17 @@ class Backlog:
 
     def rollup(self) -> Rollup:
         """Return a point for each row."""
-        return Rollup.joined([_points(*shape, buffers) for shape, buffers in self._runs])
+        runs = ((*shape, map(np.frombuffer, data, _CHARTED.values())) for shape, data in self._runs)
+        return Rollup.joined([_points(*run) for run in runs])
 
 
-def _points(inputs: tuple[str, ...], slow: int, buffers: list[bytearray]) -> Rollup:
-    arrays = map(np.frombuffer, buffers, _CHARTED.values())
+def points_of(readings: Readings) -> Rollup:
+    """Return a point for each row. For long batches this costs less than a `Backlog`."""
+    arrays = (getattr(readings, name) for name in _CHARTED)
+    return _points(readings.inputs, readings.slow.shape[1], arrays)
+
+
+def _points(inputs: tuple[str, ...], slow: int, arrays: Iterable[NDArray[Any]]) -> Rollup:
     seq, time, status, faults, *parts = arrays
     with np.errstate(over="ignore"):
         values = np.hstack([part.reshape(len(seq), -1) for part in parts], dtype=np.float32)
