@@ -121,7 +121,7 @@ def writes(source: str, most_rows: int | None) -> list[Figure]:
     """Count from the baseline's end until the models have been saved, which is one whole cycle.
 
     At 1 Hz the daemon commits about once for each round of rows. So it does here, where each
-    round is sent as soon as the last is scored, and twenty minutes pass in four.
+    round is sent as soon as the last is scored, and forty minutes pass in ten.
     """
     with (
         tempfile.TemporaryDirectory() as name,

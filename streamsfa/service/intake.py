@@ -37,8 +37,14 @@ class _Watched:
     slot: str
     name: str
     source: Source
-    due: float = 0.0
+    rested: float = 0.0  # when it has had a rest since the last look
+    has_more: bool = False  # perhaps, since that look found something
     ignored: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def pushes(self) -> bool:
+        """Whether its input comes unasked, as from a connected broker."""
+        return self.source.fileno() is not None
 
 
 class Intake:
@@ -102,17 +108,17 @@ class Intake:
             source = each.source
             if not self._wants(each, now, busy):
                 continue
-            began, first = time.monotonic(), not each.due
-            if delivery := source.poll():
+            began, first = time.monotonic(), not each.rested
+            delivery = source.poll()
+            rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))
+            each.rested, each.has_more = now + min(rest, LONGEST_REST_SECONDS), bool(delivery)
+            if delivery:
                 before = self._rows
                 self._began = self._began if self._gathered else now
                 self._gather(each, delivery)
                 if self._rows - before >= WINDOW_ROWS // 2:
                     self.behind_at = now
-                each.due = self._arrived = now
-            else:
-                rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))
-                each.due = now + min(rest, LONGEST_REST_SECONDS)
+                self._arrived = now
             if first:
                 log.info("%s", printable(source.health.detail))
         if self._gathered and now >= self._commit_due():
@@ -130,7 +136,9 @@ class Intake:
             return
         arrival = time.time()
         entries: dict[str | None, list[Item]] = {}  # by source
+        positions: dict[str, dict[str, str | None]] = {}
         for each, delivery in gathered:
+            positions.setdefault(each.slot, {}).update(delivery.positions)
             entries.setdefault(each.slot, []).extend(self._items(each.slot, delivery, arrival))
         entries[None] = list(controls)
         rejects = [reject for _, delivery in gathered for reject in delivery.rejects]
@@ -139,8 +147,8 @@ class Intake:
         with self._store.transaction(durable=True):
             made = [(Arrival(arrival, slot), items) for slot, items in entries.items() if items]
             ids = [self._journal.append(*entry) for entry in made]
-            for each, delivery in gathered:
-                self._store.set_positions(each.slot, delivery.positions)
+            for slot, changes in positions.items():
+                self._store.set_positions(slot, changes)
             if rejects:
                 self._store.add_dead_letters(arrival, rejects)
         for each in self._watched:
@@ -164,7 +172,7 @@ class Intake:
             if each.source.health.finished:
                 continue
             if (descriptor := each.source.fileno()) is None:
-                due = min(due, each.due)
+                due = min(due, now if each.has_more else each.rested)
             else:
                 poller.register(descriptor, select.POLLIN)
         ready = dict(poller.poll(1000 * max(0.0, min(due - now, longest))))
@@ -181,7 +189,7 @@ class Intake:
         if self._rows >= WINDOW_ROWS or self._arrived < self._rush_until:
             return self._arrived
         due = max(self._committed + GATHER_SECONDS, self._began + LINGER_SECONDS)
-        if self._rows < WINDOW_ROWS // 2:
+        if self._rows < WINDOW_ROWS // 2 or not any(it.pushes for it, _ in self._gathered):
             return due
         floods = self._arrived - self._committed < PAUSE_SECONDS
         return self._arrived if floods else min(due, self._arrived + PAUSE_SECONDS)
@@ -190,7 +198,8 @@ class Intake:
         if each.source.health.finished or self.span.size > MOST_BYTES:
             return False
         # Files lose nothing by waiting for the scoring to catch up, unlike a broker in a burst.
-        return each.source.fileno() is not None or not (busy or self.span.full or now < each.due)
+        ready = now >= each.rested or (each.has_more and not busy)
+        return each.pushes or (ready and not self.span.full)
 
     def _items(self, slot: str, delivery: Delivery, time: float) -> list[Item]:
         before: list[Item] = []

@@ -16,7 +16,7 @@ from streamsfa.service.store.database import Store
 from streamsfa.service.store.journal import Journal
 from streamsfa.service.store.span import Span
 
-JOURNAL_BYTES = 8 << 20  # about a hundred thousand rows: a replay of a second or so
+JOURNAL_BYTES = 16 << 20  # about two hundred thousand rows: a replay of a second or so
 # It grows further for large models, so that saving them is a small part of what the disk takes.
 JOURNAL_MODELS = 8  # times their size
 MOST_JOURNAL_BYTES = 64 << 20  # unless they are larger still

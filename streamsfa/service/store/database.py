@@ -21,6 +21,7 @@ PAGE_BYTES = 1024  # a small commit then fits one block of the disk, not several
 LOG_PAGES = 4000  # the write-ahead log is folded into the file at this length
 CACHE_PAGES = 500  # little is ever read twice
 MOVES_BYTES = 1 << 20  # of changes to positions, after which they are folded into their table
+ZLIB_WINDOW = 32 << 10  # bytes: as far back as it looks for a match
 DEAD_LETTERS_KEPT = 1000
 DEAD_LETTER_LENGTH = 500  # of each field: enough to recognise a message by
 
@@ -59,7 +60,7 @@ class Store:
         self._lock = threading.RLock()
         self._durable: bool | None = None
         self._closed = False
-        self._moved, self._last_move = 0, b""  # the bytes in `moves`, and its last row's text
+        self._moved, self._recent_moves = 0, b""  # the bytes in `moves`, and the end of their text
         with self._explained():
             if not read_only and not self.path.exists():
                 self._create()
@@ -117,20 +118,23 @@ class Store:
         """Append the changes as one row. In place, each would write a page of its own."""
         if changes:
             text = json.dumps([source, changes]).encode()
-            packer = zlib.compressobj(3, zdict=self._last_move)  # which is much the same
-            data, self._last_move = packer.compress(text) + packer.flush(), text
+            # Each position is much like its last, which is worth a thorough search if it is near.
+            packer = zlib.compressobj(9 if len(text) < ZLIB_WINDOW else 1, zdict=self._recent_moves)
+            data = packer.compress(text) + packer.flush()
+            self._recent_moves = (self._recent_moves + text)[-ZLIB_WINDOW:]
             self.execute("INSERT INTO moves (data) VALUES (?)", data)
             self._moved += len(data)
             if self._moved > MOVES_BYTES:
                 self._fold_moves()
 
     def _fold_moves(self) -> None:
-        latest, text = {}, b""
+        latest, recent = {}, b""
         for (data,) in self.execute("SELECT data FROM moves ORDER BY id"):
             try:
-                text = zlib.decompressobj(zdict=text).decompress(data)
+                text = zlib.decompressobj(zdict=recent).decompress(data)
             except zlib.error as error:
                 raise self.damaged("a read position cannot be read") from error
+            recent = (recent + text)[-ZLIB_WINDOW:]
             source, changes = json.loads(text)
             latest.update({(source, _bytes(key)): value for key, value in changes.items()})
         for place, value in latest.items():
@@ -139,7 +143,7 @@ class Store:
                 self.execute("INSERT INTO positions VALUES (?, ?, ?)", *place, _bytes(value))
         if latest:
             self.execute("DELETE FROM moves")
-        self._moved, self._last_move = 0, b""
+        self._moved, self._recent_moves = 0, b""
 
     def add_dead_letters(self, time: float, rejects: Sequence[Reject], count: int = 0) -> None:
         """Keep the newest. `count` is how many there were, if `rejects` are only the last."""
