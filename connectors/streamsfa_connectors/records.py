@@ -92,6 +92,7 @@ class Delivery:
         self.ignored |= other.ignored
         self.positions |= other.positions
         self.notices += other.notices
+        self.interleaved += other.interleaved
 
     def timed(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
         """Return the times and values of each batch of rows that has times."""

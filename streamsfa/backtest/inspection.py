@@ -57,10 +57,14 @@ def inspect_config(path: Path, listen: float, as_json: bool) -> str:
 
 def _drain(source: Source, survey: Survey, seconds: float | None) -> None:
     """Take deliveries for so many seconds, or else until the source has no more."""
+    from streamsfa.service.store.span import by_asset
+
     source.start({})
     deadline = time.monotonic() + (seconds or QUIET_SECONDS)
     while time.monotonic() < deadline and not source.health.finished:
         delivery, polled = source.poll(), time.monotonic()
+        for batch in delivery.interleaved:
+            delivery.records += by_asset([batch])
         survey.add(delivery)
         source.confirm()
         if not delivery:

@@ -14,6 +14,7 @@ from streamsfa.core.rows import align
 from streamsfa.fleet.encode import iso_time
 from streamsfa.fleet.fields import first_sensor_row, matches
 from streamsfa.fleet.fleet import MAX_ASSETS
+from streamsfa.fleet.gathering import joined
 from streamsfa.fleet.output import Output
 from streamsfa.fleet.rows import Block, RowBuilder
 from streamsfa.fleet.settings import AssetSettings
@@ -23,6 +24,7 @@ from streamsfa_connectors.records import Delivery, Records, Waveform
 
 ASSETS_SAMPLED = 20  # the first ones, whose opening rows show which channels are counters
 OPENING_ROWS, FEWEST_ROWS = 500, 20
+MEASURED_ROWS = 1 << 14  # at a time
 
 
 @dataclass
@@ -88,8 +90,13 @@ class Survey:
             asset = self._assets.get(item.asset) or self._add_asset(item.asset)
             if isinstance(item, Waveform):
                 self._add_waveform(item, asset)
-            elif len(item.values):
+            else:
                 self._add_records(item, asset)
+        for item in joined(delivery.records, MEASURED_ROWS):  # whichever assets they are of
+            if isinstance(item, Records) and len(item.values):
+                self._measure(item.channels, item.values, item.partial)
+                if item.times is not None:
+                    self._span(item.times.min(), item.times.max())
             for name, unit in (item.units or {}).items():
                 if name in self._channels:
                     self._channels[name].unit = unit
@@ -133,9 +140,6 @@ class Survey:
         if not records.partial:  # whole rows count as they were read; parts, once they are joined
             asset.rows += sum(output.dropped.values())
         self.losses.add(output)
-        self._measure(records.channels, records.values, records.partial)
-        if records.times is not None:
-            self._span(records.times.min(), records.times.max())
 
     def _add_waveform(self, wave: Waveform, asset: _Surveyed) -> None:
         asset.rows += len(wave.samples) if wave.continuous else 1

@@ -93,6 +93,17 @@ def test_a_configs_broker_is_listened_to(run, program, tmp_path):
     assert (found["assets"], list(found["ignored"])) == ({"pump": 1}, ["rssi"])
 
 
+def test_every_asset_at_a_broker_is_shown(run, program, tmp_path):
+    names = [f"pump{number}" for number in range(20)]
+    with Mosquitto(program("mosquitto"), tmp_path) as broker:
+        for name in names:
+            single(f"plant/{name}", '{"flow": 2}', 1, True, hostname=HOST, port=broker.port)
+        source = f'[[source]]\ntype = "mqtt"\nurl = "{broker.url}"\ntopics = ["plant/{{asset}}"]'
+        (config := tmp_path / "streamsfa.toml").write_text(source)
+        [found] = json.loads(run("inspect", config, "--listen", 2, "--json").stdout)["sources"]
+    assert found["assets"] == dict.fromkeys(names, 1)
+
+
 def test_line_protocol_from_a_broker_shows_its_channels(run, program, tmp_path):
     with Mosquitto(program("mosquitto"), tmp_path) as broker:
         lines = [f'opcua {name}=3,Quality="OK (0x0)" 1790000000000000000' for name in "ab"]
