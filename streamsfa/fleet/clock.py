@@ -13,10 +13,12 @@ from streamsfa.fleet.output import Output
 
 # Verdicts. From BLANK on, the row is not used; UNDECIDED needs later rows.
 NEW, STEPPED_BACK, BLANK, REPEATED, UNDECIDED = range(5)
+_ALONE = -1  # a step back by one late row, after which the clock goes on as before
 
 RECENT = 512  # latest rows whose fingerprints are kept
 LANDMARKS = 512  # fingerprints of older rows, which give away a redelivery from further back
 LANDMARK_EVERY = 17  # a prime, so that messages which take turns all get some
+_LANDMARK, _UNKNOWN = RECENT + 1, RECENT + 2  # in place of a row's age
 LOOK_AHEAD = 2 * LANDMARK_EVERY  # rows; a redelivery this long holds a landmark
 LEAP_STEPS = 8  # a step of this many usual ones is an outage, or a wild time
 FIRST_STEP = 60 / LEAP_STEPS  # seconds; stands in until a channel has shown its own
@@ -48,20 +50,65 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 
 @subkernel
-def _fingerprint(values: Any, bits: Any, time_bits: np.uint64, names: Any) -> np.uint64:
-    mark = _mix(time_bits)
+def _fingerprint(values: Any, times: Any, names: Any, row: int) -> np.uint64:
+    mark = _mix(np.float64(times[row]).view(np.uint64))
     for column in range(len(names)):
-        if not np.isnan(values[column]):
-            mark += _mix(bits[column] + names[column])
+        if not np.isnan(values[row, column]):
+            mark += _mix(np.float64(values[row, column]).view(np.uint64) + names[column])
     return mark
 
 
 @subkernel
-def _among(marks: NDArray[np.uint64], first: int, stop: int, mark: np.uint64) -> bool:
-    found = False
-    for place in range(first, stop):
-        found |= marks[place % len(marks)] == mark
-    return found
+def _age(memory: NDArray[np.uint64], count: int, mark: np.uint64, oldest: int) -> int:
+    """Return how many rows ago a fingerprint came, or _UNKNOWN if not within the `oldest` age."""
+    for age in range(1, min(oldest, RECENT) + 1):
+        if memory[(count - age) % RECENT] == mark:
+            return age
+    for place in range(RECENT, len(memory) if oldest == _LANDMARK else 0):
+        if memory[place] == mark:
+            return _LANDMARK
+    return _UNKNOWN
+
+
+@subkernel
+def _look_ahead(
+    rows: Any, row: int, column: int, last: float, seen: bool, oldest: int, memory: Any, count: int
+) -> int:
+    """Judge a row that steps back from `last` by those after it. `seen`: it equals a recent one."""
+    values, times, names = rows
+    is_next = True
+    for later in range(row + 1, row + 1 + LOOK_AHEAD):
+        if later == len(values):
+            return UNDECIDED
+        age = _age(memory, count, _fingerprint(values, times, names, later), oldest)
+        # A repeat goes on to where it left off, and a coarse sensor's luck does not.
+        if seen and times[later] < last and age > RECENT:
+            return STEPPED_BACK
+        # The row may be a forgotten one if an old one follows it.
+        is_old = oldest == _LANDMARK and RECENT - LOOK_AHEAD < age < _UNKNOWN
+        if is_old and not seen and times[later] >= times[row]:
+            return REPEATED
+        if not np.isnan(values[later, column]):
+            if times[later] >= last:
+                return REPEATED if seen else _ALONE if is_next else STEPPED_BACK
+            is_next = False
+    return REPEATED if seen else STEPPED_BACK
+
+
+@subkernel
+def _undoes_leap(clock: Any, time: float) -> bool:
+    """Whether a step back to this time shows that the channel's last time was wild."""
+    usual = max(clock[OLD_STEP], time - clock[BEFORE] if clock[BEFORE] > -np.inf else 0.0)
+    return bool(time >= clock[BEFORE] and clock[LAST] - time > LEAP_STEPS * usual)
+
+
+@subkernel
+def _rewind(clocks: Any, time: float) -> None:
+    for slot in range(len(clocks)):
+        if clocks[slot, LAST] > time:
+            before = clocks[slot, BEFORE]
+            clocks[slot, LAST] = before if before <= time else -np.inf
+            clocks[slot, BEFORE], clocks[slot, STEP] = -np.inf, clocks[slot, OLD_STEP]
 
 
 @kernel
@@ -80,12 +127,10 @@ def _judge(
     verdicts: NDArray[np.uint8],
 ) -> tuple[int, int]:
     """Fill in `verdicts` up to an undecided row. Return how many were judged, and repeats."""
-    bits, time_bits = values.view(np.uint64), times.view(np.uint64)
-    recent, landmarks = memory[:RECENT], memory[RECENT:]
     repeats = 0
     for row in range(len(verdicts)):
         time, count = times[row], counts[COUNT]
-        mark = _fingerprint(values[row], bits[row], time_bits[row], names)
+        mark = _fingerprint(values, times, names, row)
         lead, lead_column, last = -1, -1, -np.inf  # the row's channel whose clock is furthest on
         for column in range(len(slots)):
             slot = slots[column]
@@ -94,69 +139,50 @@ def _judge(
             if lead < 0 or (clocks[slot, LAST], slot) > (last, lead):
                 lead, lead_column, last = slot, column, clocks[slot, LAST]
 
-        verdict = NEW
+        verdict, seen = NEW, False
         wary = count < counts[WARY_UNTIL]
         # A clock that keeps starting again shows the same times, so rows can be equal by chance.
         restless = wary and counts[RESTLESS] > 0
-        known = 0 if restless else LANDMARKS
+        oldest = RECENT if restless else _LANDMARK
         # A file repeats rows only where it overlaps another, which begins with a step back.
         may_repeat = not from_file or (not restless and (counts[REPEATING] > 0 or time < last))
         if lead < 0:
             verdict = BLANK
         elif time == last and not wary:
-            since = max(int(clocks[lead, SINCE]), count - RECENT)
-            seen = mark == last_marks[lead] or _among(recent, since, count, mark)
+            at_this_time = min(count - int(clocks[lead, SINCE]), RECENT)
+            seen = mark == last_marks[lead] or _age(memory, count, mark, at_this_time) <= RECENT
             if seen and (may_repeat or clocks[lead, SINGLES] >= FINE_TIMES):
                 verdict = REPEATED
         elif may_repeat and (time < last or wary):
-            if mark == last_marks[lead] or _among(recent, 0, RECENT, mark):
-                verdict, counts[REPLAY_LEFT] = REPEATED, 0
-            elif _among(landmarks, 0, known, mark):
+            age = _age(memory, count, mark, oldest)
+            seen = mark == last_marks[lead] or age <= RECENT
+            if seen:
+                if not from_file or counts[REPEATING]:
+                    verdict, counts[REPLAY_LEFT] = REPEATED, 0
+            elif age == _LANDMARK:
                 verdict, counts[REPLAY_LEFT] = REPEATED, LOOK_AHEAD
             elif time < last and counts[REPLAY_LEFT]:
                 verdict, counts[REPLAY_LEFT] = REPEATED, counts[REPLAY_LEFT] - 1
 
-        alone = False  # a late row, after which the clock goes on as before
         if verdict == NEW and time < last:
             verdict = STEPPED_BACK
-            before, usual = clocks[lead, BEFORE], clocks[lead, OLD_STEP]
-            if before > -np.inf:
-                usual = max(usual, time - before)
-            undoes_leap = time >= before and last - time > LEAP_STEPS * usual
-            # The next rows tell a clock that was set back from a straggler and from a redelivery.
-            is_next = True
-            for later in range(row + 1, row + 1 + (0 if undoes_leap else LOOK_AHEAD)):
-                if later == len(values):
-                    verdict = STEPPED_BACK if final else UNDECIDED
-                    break
-                next_mark = _fingerprint(values[later], bits[later], time_bits[later], names)
-                # Before a recent landmark, a redelivered row would have been known by itself.
-                if (
-                    times[later] >= time
-                    and _among(landmarks, 0, known, next_mark)
-                    and not _among(recent, max(0, count - RECENT + LOOK_AHEAD), count, next_mark)
-                ):
-                    verdict = REPEATED
-                    break
-                if not np.isnan(values[later, lead_column]):
-                    if times[later] >= last:
-                        alone = is_next
-                        break
-                    is_next = False
-        if verdict == UNDECIDED:
-            return row, repeats
+            if seen or not _undoes_leap(clocks[lead], time):
+                rows = values, times, names
+                verdict = _look_ahead(rows, row, lead_column, last, seen, oldest, memory, count)
+            if verdict == UNDECIDED:
+                if not final:
+                    return row, repeats
+                verdict = REPEATED if seen else STEPPED_BACK
+            if verdict != REPEATED:
+                counts[WARY_UNTIL] = count + RECENT
+                counts[RESTLESS] = restless if verdict == _ALONE else wary
+                verdict = STEPPED_BACK
+                _rewind(clocks, time)
         verdicts[row], counts[REPEATING] = verdict, verdict == REPEATED
         if verdict >= BLANK:
             repeats += verdict == REPEATED
             continue
 
-        if verdict == STEPPED_BACK:
-            counts[WARY_UNTIL], counts[RESTLESS] = count + RECENT, restless if alone else wary
-            for slot in range(len(clocks)):
-                if clocks[slot, LAST] > time:
-                    before = clocks[slot, BEFORE]
-                    clocks[slot, LAST] = before if before <= time else -np.inf
-                    clocks[slot, BEFORE], clocks[slot, STEP] = -np.inf, clocks[slot, OLD_STEP]
         for column in range(len(slots)):
             slot = slots[column]
             if slot < 0 or (partial and np.isnan(values[row, column])):
@@ -170,9 +196,9 @@ def _judge(
             else:
                 clocks[slot, SINGLES] = -COARSE_TIMES
             last_marks[slot] = mark
-        recent[count % RECENT] = mark
+        memory[count % RECENT] = mark
         if count % LANDMARK_EVERY == 0:
-            landmarks[count // LANDMARK_EVERY % LANDMARKS] = mark
+            memory[RECENT + count // LANDMARK_EVERY % LANDMARKS] = mark
         counts[COUNT], counts[REPLAY_LEFT] = count + 1, 0
     return len(verdicts), repeats
 

@@ -45,6 +45,8 @@ EDITS = {
     "nearly to the end deleted": lambda lines: lines[:2000] + lines[-2:],
     "head trimmed": lambda lines: lines[-500:],
     "outliers deleted": lambda lines: [line for n, line in enumerate(lines) if n % 101 != 7],
+    "thinned out": lambda lines: lines[1::2],
+    "all but the last lines deleted": lambda lines: lines[-3:],
     "cell changed": lambda lines: [*lines[:9], lines[9].replace("\n", "1\n"), *lines[10:]],
     "empty lines added": lambda lines: [line + "\n" for line in lines],
 }
@@ -88,6 +90,8 @@ def test_after_an_edit_only_the_new_rows_are_read(log, kind, edit):
     save, at_once = dice.choice([in_place, by_renaming, with_a_backup]), dice.choice([0, 1500])
     if edit.startswith("last line") and save is with_a_backup and kind == "no clock":
         save = by_renaming  # or else it is a rotation to a new log that starts as the old one did
+    if edit.startswith(("thinned", "all but")) and save is with_a_backup:
+        save = in_place
     lines = EDITS[edit](list(map(row, range(COUNT)))) + [row(COUNT + n) for n in range(at_once)]
     save(log, (header + "".join(lines)).encode())
     dice.choice([Tail.restart, Tail.drain])(tail)
@@ -364,3 +368,24 @@ def test_edits_rotations_and_kills_at_random_lose_and_double_nothing(log, seed, 
             held, copies = [], copies + 1
     assert tail.numbers() == list(range(written))
     assert (tail.rejects, tail.holes) == ([], [])
+
+
+def test_a_closed_file_with_no_clock_that_is_moved_away_is_reported(log):
+    tail, header, row = followed(log, "no clock")
+    tail.restart()
+    tail.drain()
+    append(log, row(COUNT))
+    log.rename(log.parent.parent / f"{log.parent.name}.csv")
+    log.write_text(header + row(COUNT + 1))
+    assert tail.numbers() == [*range(COUNT), COUNT + 1]
+    assert "moved away" in tail.holes[0].cause
+
+
+def test_a_new_column_under_a_coarse_clock_loses_no_row_of_the_same_minute(log):
+    def text(count, more=""):
+        return "".join(f"{iso(n)[:-3]},{n},{noise(n)}{more}\n" for n in range(count))
+
+    log.write_text(HEADER + text(300))
+    tail = Tail(log.parent).drain()
+    log.write_text("time,n,flow,more\n" + text(400, ",1"))
+    assert tail.numbers() == list(range(400))

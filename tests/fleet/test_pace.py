@@ -130,3 +130,17 @@ def test_a_fault_that_a_freeze_hid_is_told_soon_after_and_a_hard_limit_at_once()
     kind, delay = kinds_after_a_freeze(100, 13, fault=20)[2]
     assert kind == "alarm_start" and delay < 10
     assert ("alarm_start", 1) in kinds_after_a_freeze(100, 13, fault=20, warn_if=["a > 20"])
+
+
+@pytest.mark.parametrize("fresh", [1, 50])
+def test_a_logger_that_freezes_before_its_habits_are_known_is_found_later(fresh):
+    values = 10 + noise(600)
+    values[fresh:] = values[fresh - 1]
+    assert [(e.kind, e.seq) for e in events_of(range(600), values)] == [("silent", fresh + 300)]
+
+
+def test_a_loggers_own_count_does_not_hide_that_it_is_frozen():
+    values = 10 + noise(900)
+    values[700:], values[:, 2] = values[699], np.arange(900)
+    found = new_fleet(baseline=500).feed(whole(range(900), values)).events
+    assert [event.kind for event in found] == ["baseline_learned", "silent"]

@@ -223,6 +223,13 @@ def test_equal_neighbours_in_a_file_with_a_coarse_clock_are_all_rows(batch):
     assert len(scored_times(*fed(records, batch))) == 6000
 
 
+@pytest.mark.parametrize("batch", [1, 10_000])
+def test_a_files_rows_after_a_reset_are_no_repeats_for_being_equal_by_chance(batch):
+    times, values = [*range(100), *range(40, 200)], np.ones((260, 3))
+    values[110:] = 2
+    assert scored_times(*fed(whole(times, values, from_file=True), batch)) == times
+
+
 def test_files_that_overlap_or_repeat_a_line_count_each_row_once():
     times = [*range(100), 99, *range(100, 200), *range(150, 250)]
     assert scored_times(*fed(whole(times, from_file=True), 7)) == list(range(250))

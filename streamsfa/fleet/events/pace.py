@@ -21,7 +21,8 @@ LONGEST_HOLE = 365 * 86_400.0  # a longer leap is a clock that was set
 
 FROZEN_ROWS = 30  # that repeat the last row in every channel
 FROZEN_RUNS = 10  # or this many times the longest such run, for a slow signal with few digits
-KNOWN_ROWS = 100  # before which that run is not known
+KNOWN_ROWS = 100  # before which that run is not known, and the limit is FROZEN_RUNS times as high
+COUNTING = 0.9  # of all rows; a channel that rose in as many is a counter, and shows no life
 # A machine that is off may well stand still, so a channel at zero excuses a run. But it does not if
 # most of the recent rows in which it was zero still changed, as with a switch or a rain gauge.
 ZERO_DECAY = 0.9  # at each row
@@ -100,11 +101,16 @@ def _step(now: Any, seq: int, time: float, clock: int) -> bool:
 
 
 @subkernel
-def _repeat(now: Any, values: Any, status: int, last: Any, stirring: Any) -> int:
+def _repeat(now: Any, values: Any, status: int, channels: Any) -> int:
     """Take a row's values, and return whether the logger freezes or thaws."""
+    last, stirring, rises = channels[0], channels[1], channels[2]
     same, present, stopped = True, False, status == IDLE
     for column in range(len(values)):
         value = values[column]
+        rises[column] += value > last[column]
+        if rises[column] >= max(COUNTING * now.rows, FROZEN_ROWS):  # the logger's own count
+            last[column] = value
+            continue
         same &= value == last[column] or (np.isnan(value) and np.isnan(last[column]))
         present |= not np.isnan(value)
         stopped |= value == 0 and stirring[column] < 0.5
@@ -119,7 +125,7 @@ def _repeat(now: Any, values: Any, status: int, last: Any, stirring: Any) -> int
     limit = max(FROZEN_ROWS, FROZEN_RUNS * now.longest_run)
     if same and present and not stopped:
         now.run += 1
-        is_long = now.run >= limit and now.rows - now.run >= KNOWN_ROWS
+        is_long = now.run >= limit * (1 if now.rows - now.run >= KNOWN_ROWS else FROZEN_RUNS)
         if (is_long or status == STUCK_ALARM) and not now.frozen:
             now.frozen = True
             return FREEZES
@@ -146,7 +152,7 @@ def _follow(
     for row in range(first, len(times)):
         if now.following > CONFIRMING_ROWS or not _step(now, first_seq + row, times[row], clock):
             return row, HOLE
-        change = _repeat(now, values[row], statuses[row], channels[0], channels[1])
+        change = _repeat(now, values[row], statuses[row], channels)
         if change != NOTHING:
             return row + 1, change
     return len(times), NOTHING
@@ -156,7 +162,8 @@ class Pace:
     def __init__(self) -> None:
         self._state = np.zeros(1, _STATE)
         self._state["left"] = np.nan
-        self._channels = np.zeros((2, 0))  # last values; how often rows change with each at zero
+        # Each one's last value, how often rows change while it is zero, and how often it rose.
+        self._channels = np.zeros((3, 0))
         self._now = self._state[0]
         self.frozen = False
         self.forget_time()
@@ -180,7 +187,7 @@ class Pace:
             marked = np.where(stuck.any(axis=1) & (codes == ALARM), STUCK_ALARM, codes.astype(int))
             statuses = marked.astype(np.uint8).tobytes()
         if (more := values.shape[1] - self._channels.shape[1]) > 0:
-            self._channels = np.concatenate([self._channels, np.zeros((2, more))], axis=1)
+            self._channels = np.concatenate([self._channels, np.zeros((3, more))], axis=1)
         row = 0
         while True:
             row, change = _follow(

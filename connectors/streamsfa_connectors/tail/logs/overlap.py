@@ -19,6 +19,7 @@ from streamsfa_connectors.tail.logs.trail import DENSE, Prints, Trail, fingerpri
 STRETCH_BYTES = 1 << 16
 SET_CLOCK = 1e9  # 2001; earlier times count from a start, and so come again with other rows
 PROBE_LINES = 8  # that are parsed to learn the time at a place, since some may be unreadable
+TIED_LINES = 256  # with one time, among which the last row is looked for
 ROUNDING = 1e-3  # of a value, as a share, by a program that saves fewer digits
 _BLANK = b' \t,;"'
 
@@ -91,11 +92,14 @@ class FreshRows:
         prints = self.prints
         if found := trail.last_in(prints):
             return self._past(*found, trail, time, same_name and gone)
-        if time and (same_name or trail.prints[-1] in prints):
-            # Lines differ when columns or spellings do, but the last row still has its values.
-            old = self._first_after(time, 0, len(prints))
-            if old and self._has_row(old, time, trail.values):
-                return Overlap(old)
+        # A clock that counts from a start can give the same lines again.
+        scattered = same_name and gone and (time or not (self._layout.clock or trail.time))
+        if scattered and (found := trail.last_of_scattered(prints)):
+            return self._past(*found, trail, time, replaces=True)
+        # Lines differ when columns or spellings do, but the last row still has its values.
+        related = same_name or trail.prints[-1] in prints
+        if time and related and (old := self._through_row(time, trail.values)):
+            return Overlap(old)
         if len(prints) < DENSE and np.array_equal(prints, trail.prints[: len(prints)]):
             return Overlap(len(prints), settled=False)  # it may be being written out again
         return Overlap(0)
@@ -151,11 +155,14 @@ class FreshRows:
         count = len(self.prints)
         return bisect_right(range(count), time, first, min(last, count), key=self._time_at)
 
-    def _has_row(self, end: int, time: float, values: list[float]) -> bool:
-        """Whether one of the rows just before `end` has this time, and half of these values."""
-        for row in reversed(range(max(0, end - PROBE_LINES), end)):
+    def _through_row(self, time: float, values: list[float]) -> int:
+        """Count the rows through the one with this time and most of these values, at least half."""
+        end = self._first_after(time, 0, len(self.prints))
+        tied = self._first_after(math.nextafter(time, 0), max(0, end - TIED_LINES), end)
+        best = math.ceil(len(values) / 2), 0
+        for row in range(max(0, min(tied, end - PROBE_LINES)), end):
             for times, found in self._parsed(row, 1).timed():
                 alike = np.isclose(found.reshape(-1, 1), values, ROUNDING).any(axis=0)
-                if time in times and 2 * alike.sum() >= len(values):
-                    return True
-        return False
+                if time in times:
+                    best = max(best, (int(alike.sum()), row + 1))
+        return best[1]

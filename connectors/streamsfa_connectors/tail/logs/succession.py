@@ -140,7 +140,7 @@ class Succession:
         self._read_end(last, file)
         found = file.read()
         if found is not None and last.lost and not last.accounted:
-            self._account(last, found)
+            self._account(last, file, found)
             last.accounted = True
         return found
 
@@ -158,7 +158,7 @@ class Succession:
                 reason = "the file's last line has no line end, so it may be cut short"
                 self._roster.news.rejects.append(Reject(origin, reason, rest[:REJECT_BYTES]))
 
-    def _account(self, last: LogFile, found: Delivery) -> None:
+    def _account(self, last: LogFile, file: LogFile, found: Delivery) -> None:
         """Report the rows that a file took with it, judging by the first block of the next."""
         starts = [times[0] for times, _ in found.timed()]
         trail = last.trail or Trail()
@@ -169,9 +169,15 @@ class Succession:
                 self._roster.report(last, what, round(steps) - 1)
         elif last.unread:
             self._roster.report_unread(last)
-        elif last.stamp is None and not last.archive:
+        elif not last.archive and (last.stamp is None or _took_place(file, last)):
             what = "was emptied or moved away unwatched, with any rows that it had gained"
             self._roster.report(last, what, None)
+
+
+def _took_place(file: LogFile, last: LogFile) -> bool:
+    """Whether another file is under the last one's name, as against the same one emptied."""
+    inodes = {each.stamp.inode for each in (file, last) if each.stamp}
+    return file.path == last.path and len(inodes) > 1
 
 
 @contextmanager

@@ -21,6 +21,8 @@ SURE_BITS = 10  # of evidence beyond chance, so that a false match has odds of o
 SHORTEST_RUN = 6  # lines that must match, since two runs timed from zero share a few by chance
 FEWEST_LINES = 4  # that differ from each other, and show that two files start alike
 CHANGED_LINES = 2  # of a trail's, that may have been edited where they stand
+DISTINCT = 0.99  # of a file's lines, so that one of them is unlikely to be an old one by chance
+FEWEST_SCATTERED = 3  # such lines, in their old order
 
 # What programs change when they save a table: separators, quotes, spaces, the T and Z of a time,
 # and the zeros that end a fraction.
@@ -106,6 +108,23 @@ class Trail(BaseModel):
                 if len(hits := np.flatnonzero(stretch == prints[later])):
                     entry, place = later, place + 1 + int(hits[0])
         return numbers[entry], place
+
+    def last_of_scattered(self, lines: Prints) -> tuple[int, int] | None:
+        """Do as `last_in` does, for a file that has lost rows all through or nearly all of them."""
+        unique, places, counts = np.unique(lines, return_index=True, return_counts=True)
+        if len(unique) < DISTINCT * len(lines):
+            return None
+        once = (counts == 1) & np.isin(unique, self.prints)
+        place_of = dict(zip(unique[once].tolist(), places[once].tolist(), strict=True))
+        kept = zip(kept_lines(self.count), self.prints.tolist(), strict=True)
+        found = [(number, place_of[each]) for number, each in kept if each in place_of]
+        if len(found) < FEWEST_SCATTERED:
+            return None
+        numbers, there = np.array(found).T
+        lost = numbers - there  # rows before each
+        in_order = (np.diff(there) > 0).all() and (np.diff(lost, prepend=0) >= 0).all()
+        # Two runs of a logger that counts its rows agree only at one distance.
+        return found[-1] if in_order and lost[-1] > (lost[0] if there[0] else 0) else None
 
 
 def _latest_run(numbers: list[int], prints: Prints, lines: Prints) -> tuple[int, int] | None:
