@@ -144,3 +144,18 @@ def test_a_loggers_own_count_does_not_hide_that_it_is_frozen():
     values[700:], values[:, 2] = values[699], np.arange(900)
     found = new_fleet(baseline=500).feed(whole(range(900), values)).events
     assert [event.kind for event in found] == ["baseline_learned", "silent"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sensors_with_few_digits_that_freeze_together_make_one_event(seed):
+    values = np.round(50 + noise(900, seed=seed), [1, 2][seed % 2])
+    values[700:] = values[699]
+    found = new_fleet(baseline=500).feed(whole(range(900), values)).events
+    assert [event.kind for event in found] == ["baseline_learned", "silent"]
+
+
+def test_a_stuck_sensor_beside_a_switch_is_never_said_to_be_sound():
+    values = np.column_stack([50 + noise(900, 1), np.ones(900), np.arange(900) // 70 % 2 + 1])
+    values[700:, 0] = values[699, 0]
+    kinds = [event.kind for event in new_fleet(baseline=500).feed(whole(range(900), values)).events]
+    assert kinds.count("sensor_fault") == 1 and "sensor_ok" not in kinds

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamsfa.fleet import phrases
 from streamsfa.fleet.events import episodes as e
@@ -17,8 +16,6 @@ from streamsfa.monitor.readings import (
     DRIFTING,
     IDLE,
     OK,
-    SOUND,
-    STUCK,
     Contributor,
     Readings,
 )
@@ -72,9 +69,8 @@ class Announcer:
         for row, change in self.pace.follow(readings, statuses, first, clock):
             events += self._pace_events(change, at(row))
             turns += [] if change == p.HOLE else [row]
-        faults = readings.fault_code
         if turns or first < self.thawed + LINGERING_ROWS:
-            statuses, faults = self._without_freezes(readings, first, turns)
+            statuses = self._without_freezes(readings, first, turns)
         if flagged or self.episodes.kinds:
             broken = count_broken(self.limits, readings)
             for row, change in self.episodes.follow(readings, statuses, broken, defect):
@@ -84,7 +80,7 @@ class Announcer:
                     events.append(self._episode_event(change, readings, row))
         else:
             self.episodes.pass_over(statuses)
-        for row, sensor, fault in self.faults.follow(readings, faults):
+        for row, sensor, fault in self.faults.follow(readings, turns):
             events.append(self._sensor_event(at(row), sensor, fault, "is sound again"))
         return sorted(events, key=lambda event: event.seq)
 
@@ -167,10 +163,8 @@ class Announcer:
         """Return the forecasts, less those of limits that the open episode has reached already."""
         return [each for each in self.forecasts if each["what"] not in self.broken]
 
-    def _without_freezes(
-        self, readings: Readings, first: int, turns: list[int]
-    ) -> tuple[bytes, NDArray[np.uint8]]:
-        """Return the statuses and sensor faults, less those that a frozen logger has caused."""
+    def _without_freezes(self, readings: Readings, first: int, turns: list[int]) -> bytes:
+        """Return the statuses, as idle where a frozen logger explains them."""
         rows = np.arange(readings.rows)
         passed = np.searchsorted(turns, rows, side="right")
         frozen = passed % 2 == 1
@@ -180,9 +174,9 @@ class Announcer:
         excused = frozen | (fading & (readings.status_code == ALARM))
         if (broken := count_broken(self.limits, readings)) is not None:
             excused &= broken == 0
-        statuses, faults = readings.status_code.copy(), readings.fault_code.copy()
-        statuses[excused], faults[frozen[:, None] & (faults == STUCK)] = IDLE, SOUND
-        return statuses.tobytes(), faults
+        statuses = readings.status_code.copy()
+        statuses[excused] = IDLE
+        return statuses.tobytes()
 
     def _pace_events(self, change: int, at: Moment) -> list[Event]:
         if change == p.HOLE:

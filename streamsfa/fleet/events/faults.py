@@ -1,14 +1,15 @@
 """Sensor faults that last, as against a lone blank or spike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.fleet.events.episodes import MAX_QUIET_ROWS, QUIET_ROWS, RELAPSE
-from streamsfa.monitor.readings import FAULTS, Readings
+from streamsfa.monitor.readings import FAULTS, SOUND, STUCK, Readings
 
 FAULTY_ROWS, FAULT_SPAN = 3, 10  # so many of so many rows make a fault
 
@@ -55,15 +56,28 @@ class SensorFaults:
     def fields(self) -> dict[str, Any]:
         return {name: vars(sensor) for name, sensor in self._sensors.items()}
 
-    def follow(
-        self, readings: Readings, faults: NDArray[np.uint8]
-    ) -> list[tuple[int, str, str | None]]:
-        """Return (row, sensor, fault) for each start of a fault, and with None for each end."""
-        if not self.lasting and not np.count_nonzero(faults):
+    def follow(self, readings: Readings, turns: list[int]) -> list[tuple[int, str, str | None]]:
+        """Return (row, sensor, fault) for each start of a fault, and with None for each end.
+
+        At the rows in `turns` the logger freezes and thaws. No sensor gets stuck in between.
+        """
+        if not self.lasting and not np.count_nonzero(readings.fault_code):
             return []
-        first, changes = int(readings.seq[0]), []
+        changes = []
+        for turn, (start, stop) in enumerate(pairwise([0, *turns, readings.rows])):
+            faults = readings.fault_code[start:stop]
+            if turn % 2:
+                new = np.array([name not in self.lasting for name in readings.inputs])
+                faults = np.where((faults == STUCK) & new, SOUND, faults)
+            found = self._advance(readings.inputs, int(readings.seq[0]) + start, faults)
+            changes += [(start + row, name, fault) for row, name, fault in found]
+        return changes
+
+    def _advance(
+        self, inputs: Sequence[str], first: int, faults: NDArray[np.uint8]
+    ) -> Iterator[tuple[int, str, str | None]]:
         counts = np.count_nonzero(faults, axis=0)
-        for name, column in sorted((name, i) for i, name in enumerate(readings.inputs)):
+        for name, column in sorted((name, i) for i, name in enumerate(inputs) if len(faults)):
             if not counts[column] and name not in self.lasting:
                 continue
             codes = faults[:, column]
@@ -72,9 +86,8 @@ class SensorFaults:
                 row = max(seq - first, 0)  # a fault that ended while the asset was muted
                 fault = FAULTS[codes[row]] if on else None
                 sensor.kind = fault or sensor.kind
-                changes.append((row, name, fault))
+                yield row, name, fault
         self._list()
-        return changes
 
     def _list(self) -> None:
         self.lasting = {name: s.kind for name, s in sorted(self._sensors.items()) if s.on}

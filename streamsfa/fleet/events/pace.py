@@ -21,12 +21,14 @@ LONGEST_HOLE = 365 * 86_400.0  # a longer leap is a clock that was set
 
 FROZEN_ROWS = 30  # that repeat the last row in every channel
 FROZEN_RUNS = 10  # or this many times the longest such run, for a slow signal with few digits
+STUCK_RUNS = 4  # or this many times, once the monitor alarms or finds a sensor stuck
 KNOWN_ROWS = 100  # before which that run is not known, and the limit is FROZEN_RUNS times as high
 COUNTING = 0.9  # of all rows; a channel that rose in as many is a counter, and shows no life
 # A machine that is off may well stand still, so a channel at zero excuses a run. But it does not if
 # most of the recent rows in which it was zero still changed, as with a switch or a rain gauge.
 ZERO_DECAY = 0.9  # at each row
-STUCK_ALARM = 255  # in place of a row's status: it is in alarm, and some of its sensors are stuck
+LIVELY = 0.25  # of all rows; a channel that rose in as many seldom stands still
+HAS_STUCK = 128  # added to the status of a row in which the monitor finds a sensor stuck
 
 # What a row can bring.
 NOTHING, HOLE, FREEZES, THAWS = range(4)
@@ -104,7 +106,7 @@ def _step(now: Any, seq: int, time: float, clock: int) -> bool:
 def _repeat(now: Any, values: Any, status: int, channels: Any) -> int:
     """Take a row's values, and return whether the logger freezes or thaws."""
     last, stirring, rises = channels[0], channels[1], channels[2]
-    same, present, stopped = True, False, status == IDLE
+    same, present, stopped, lively = True, False, status == IDLE, 0
     for column in range(len(values)):
         value = values[column]
         rises[column] += value > last[column]
@@ -113,6 +115,7 @@ def _repeat(now: Any, values: Any, status: int, channels: Any) -> int:
             continue
         same &= value == last[column] or (np.isnan(value) and np.isnan(last[column]))
         present |= not np.isnan(value)
+        lively += rises[column] > LIVELY * now.rows
         stopped |= value == 0 and stirring[column] < 0.5
     for column in range(0 if same else len(values)):
         if last[column] == 0:
@@ -126,7 +129,11 @@ def _repeat(now: Any, values: Any, status: int, channels: Any) -> int:
     if same and present and not stopped:
         now.run += 1
         is_long = now.run >= limit * (1 if now.rows - now.run >= KNOWN_ROWS else FROZEN_RUNS)
-        if (is_long or status == STUCK_ALARM) and not now.frozen:
+        is_unusual = now.run > STUCK_RUNS * (now.longest_run + 1)
+        noticed = status == HAS_STUCK + ALARM or (
+            lively > 1 and (status == ALARM or status >= HAS_STUCK)
+        )
+        if (is_long or (is_unusual and noticed)) and not now.frozen:
             now.frozen = True
             return FREEZES
         return NOTHING
@@ -182,10 +189,9 @@ class Pace:
     ) -> Iterator[tuple[int, int]]:
         """Yield each row that brings something, and what. After `HOLE`, call `take_hole`."""
         times, values = readings.time.copy(), np.ascontiguousarray(readings.observed)
-        if ALARM in statuses and (stuck := readings.fault_code == STUCK).any():
-            codes = readings.status_code
-            marked = np.where(stuck.any(axis=1) & (codes == ALARM), STUCK_ALARM, codes.astype(int))
-            statuses = marked.astype(np.uint8).tobytes()
+        if STUCK in readings.fault_code.tobytes():
+            stuck = (readings.fault_code == STUCK).any(axis=1)
+            statuses = (readings.status_code + HAS_STUCK * stuck).astype(np.uint8).tobytes()
         if (more := values.shape[1] - self._channels.shape[1]) > 0:
             self._channels = np.concatenate([self._channels, np.zeros((3, more))], axis=1)
         row = 0
