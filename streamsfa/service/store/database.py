@@ -116,16 +116,17 @@ class Store:
 
     def set_positions(self, source: str, changes: Mapping[str, str | None]) -> None:
         """Append the changes as one row. In place, each would write a page of its own."""
-        if changes:
-            text = json.dumps([source, changes]).encode()
-            # Each position is much like its last, which is worth a thorough search if it is near.
-            packer = zlib.compressobj(9 if len(text) < ZLIB_WINDOW else 1, zdict=self._recent_moves)
-            data = packer.compress(text) + packer.flush()
-            self._recent_moves = (self._recent_moves + text)[-ZLIB_WINDOW:]
-            self.execute("INSERT INTO moves (data) VALUES (?)", data)
-            self._moved += len(data)
-            if self._moved > MOVES_BYTES:
-                self._fold_moves()
+        if not changes:
+            return
+        if not self._moved or self._moved > MOVES_BYTES:  # an earlier run may have left some
+            self._fold_moves()
+        text = json.dumps([source, changes]).encode()
+        # Each position is much like its last, which is worth a thorough search if it is near.
+        packer = zlib.compressobj(9 if len(text) < ZLIB_WINDOW else 1, zdict=self._recent_moves)
+        data = packer.compress(text) + packer.flush()
+        self.execute("INSERT INTO moves (data) VALUES (?)", data)
+        self._moved += len(data)
+        self._recent_moves = (self._recent_moves + text)[-ZLIB_WINDOW:]
 
     def _fold_moves(self) -> None:
         latest, recent = {}, b""
