@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from streamsfa.views.overview import AssetState, Overview
 
 DEAD_LETTERS_PRINTED = 3
 UNWRAPPED = 10_000  # columns, so that each asset is one line to `grep`
+_NUMBER = re.compile(r" \(\d+\)$")  # of a source whose address an earlier one has
 _HEADINGS = ("ASSET", "STATUS", "SCORE", "WEAR", "SEQ", "LAST INPUT", "WHY")
 
 
@@ -48,9 +50,11 @@ def _table(assets: list[AssetState]) -> list[str]:
 
 def _cells(asset: AssetState) -> tuple[str, ...]:
     status = f"learning {asset.progress:.0%}" if asset.status == "learning" else asset.status
+    if ranking.condition(asset) == "silent":  # its last status is no news
+        status = "silent"
     flags = {
         "critical": asset.severity == "critical",
-        "silent": asset.silent,
+        "silent": asset.silent and status != "silent",
         "acknowledged": asset.acknowledged,
         f"muted for {spoken((asset.muted_until or 0) - time.time())}": asset.muted_until,
     }
@@ -71,7 +75,7 @@ def _details(overview: Overview) -> Iterator[str]:
     yield from (f"{asset.name}: {asset.misfit}" for asset in overview.assets if asset.misfit)
     for source in overview.sources:
         health = source.health
-        detail = health.detail.removeprefix(f"{source.name}: ")
+        detail = health.detail.removeprefix(f"{_NUMBER.sub('', source.name)}: ")
         doubt = " (not ok)" if not health.ok else " (waiting)" if health.waiting else ""
         yield f"source {source.name}: {detail or 'ok'}{doubt}"
     for sink in overview.sinks:

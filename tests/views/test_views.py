@@ -5,9 +5,9 @@ import pytest
 
 from streamsfa.fleet import phrases
 from streamsfa.fleet.output import Event
-from streamsfa.views import ranking, words
+from streamsfa.views import ranking, summary, words
 from streamsfa.views.episodes import Episode, Story, windows
-from streamsfa.views.overview import AssetState
+from streamsfa.views.overview import AssetState, Overview
 
 MONDAY = 1_790_000_000.0  # 14:13:20 in UTC
 DAY = 86_400
@@ -63,6 +63,7 @@ def test_a_frozen_logger_is_silent_although_its_stuck_sensors_score_an_alarm():
     state = AssetState("pump", "alarm", contributors=[HOT], silent=True, frozen=True)
     assert ranking.condition(state) == "silent"
     assert words.brief(state) == [words.verdict(state)] == ["Its logger repeats the same row"]
+    assert summary.as_text(Overview([state]), False).splitlines()[2].split()[1:3] == ["silent", "-"]
 
 
 def test_a_drift_that_becomes_an_alarm_is_one_episode():
