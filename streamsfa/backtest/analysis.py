@@ -75,8 +75,9 @@ class Analysis:
         with contextlib.closing(export) if export else contextlib.nullcontext():
             for found in ahead(scored, OUTPUTS_AHEAD) if export or report else scored:
                 losses.add(found)
-                for take in takers if isinstance(found, Output) else ():
-                    take(found)
+                if isinstance(found, Output):
+                    for take in takers:
+                        take(found)
         if not findings:
             raise ValueError("\n".join(map(printable, ["no row could be used", *losses.lines()])))
 

@@ -329,6 +329,7 @@ ZONE_COLUMNS = [
     ("gmtOffset", "7200", 2),
     ("utc_offset_min", "120", 2),
     ("zone", "UTC+2", 2),
+    ("zone", "PDT", -7),
     ("offset", "+02:00", 2),
     ("where", "Asia/Tokyo", 9),
 ]
@@ -385,7 +386,9 @@ def test_a_row_with_an_unclear_zone_is_rejected(table):
     assert table(text, timezone="America/Chicago").rejected_lines == [5]
 
 
-@pytest.mark.parametrize(("name", "cell"), [("zone", "WEST"), ("zone", "2"), ("offset", "-0.25")])
+@pytest.mark.parametrize(
+    ("name", "cell"), [("zone", "WEST"), ("point", "PDT"), ("zone", "2"), ("offset", "-0.25")]
+)
 def test_a_column_that_only_resembles_a_zone_moves_no_time(table, name, cell):
     assert table(f"time,{name},a\n2024-03-14 17:05:09,{cell},1.5\n").times == [MOMENT]
 

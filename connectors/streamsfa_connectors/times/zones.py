@@ -20,38 +20,36 @@ _NAME = re.compile(
     r"(local|utc|gmt)?(tz|timezone|zeitzone|fuseau(horaire)?|zonahoraria|(utc|gmt)offset|"
     rf"offset(from|to)?(utc|gmt))(offset|name|id|cd|code|abbr|info)?(in)?({_UNITS})?"
 )
+_LOOSE_NAME = re.compile(r"zone|offset|column\d+")
 _CLOCK_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-]?)(\d\d?(?=:)|(?<=[+-])[01]\d):?([0-5]\d)(?::00)?")
-# What nothing but a zone looks like. WEST may be a site, and +0200 a reading.
-_UNMISTAKABLE = re.compile(r"(UTC|GMT).*|[+-]\d\d:\d\d|\w+/.+|[CE]ES?T|MES?Z|[ECMP][SD]T|BST")
-_OFFSET_LIKE = re.compile(r"[+-]?(1?\d([.,](0+|50*|750*))?|\d+[05]([.,]0+)?)")  # of numbers
-_SHARED_NAME = re.compile(r"[A-Z]{2,4}T")  # such as IST, which stands for several zones
+_UNMISTAKABLE = re.compile(r"(UTC|GMT).*|[+-]\d\d:\d\d|\w+/.+")  # +0200 may be a reading
+_ABBREVIATION = re.compile(r"[A-Z]{2,4}T")
 
 
 def zone_columns(columns: Mapping[str, Collection[str]]) -> list[str]:
     """Return the columns that give time zones, given each column's different cells.
 
-    >>> zone_columns({"tz_cd": ["CST"], "x": ["+02:00"], "zone": ["2"], "TZ1": ["5"]})
+    >>> zone_columns({"tz_cd": ["CST"], "x": ["+02:00"], "zone": ["2"], "tag": ["CDT"]})
     ['tz_cd', 'x']
     """
-    names = {column: bare(column) for column in columns}
-    found = []
-    for column, cells in columns.items():
-        torque = names[column] == "tz" and "ty" in names.values()
-        if _NAME.fullmatch(names[column]) and not torque:
-            fits = (_OFFSET_LIKE.fullmatch(cell) or not _is_reading(cell) for cell in cells)
-        else:
-            fits = (_UNMISTAKABLE.fullmatch(cell) and _is_zone(cell) for cell in cells)
-        if cells and all(fits):
-            found.append(column)
-    return found
+    torques = "ty" in map(bare, columns)  # Tx, Ty and Tz
+    return [
+        column
+        for column, cells in columns.items()
+        if cells
+        and not (torques and bare(column) == "tz")
+        and all(_may_be_zone(column, cell) for cell in cells)
+    ]
 
 
-def _is_reading(cell: str) -> bool:
-    return math.isfinite(value) if (value := number(cell)) is not None else False
-
-
-def _is_zone(cell: str) -> bool:
-    return read_zone("", cell, None) is not None
+def _may_be_zone(column: str, cell: str) -> bool:
+    clear = read_zone(column, cell, None) is not None
+    if _NAME.fullmatch(bare(column)):  # then anything but a sensor's reading, such as 181.5
+        value = number(cell)
+        return clear or value is None or math.isnan(value) or value % 5 == 0
+    if _LOOSE_NAME.fullmatch(bare(column)) and cell in ZONE_NAMES:
+        return cell != "WEST"
+    return clear and bool(_UNMISTAKABLE.fullmatch(cell))
 
 
 @lru_cache(maxsize=1_024)
@@ -66,7 +64,7 @@ def read_zone(column: str, cell: str, given: str | None) -> float | str | None:
     text = cell.replace("\N{MINUS SIGN}", "-").upper()
     if text in ("Z", "UTC", "GMT", *ZONE_NAMES):
         return ZONE_NAMES.get(text, 0) * HOUR
-    if _SHARED_NAME.fullmatch(text):
+    if _ABBREVIATION.fullmatch(text):  # such as IST, which stands for several zones
         return given
     with suppress(ValueError):
         if "/" in cell:
