@@ -14,7 +14,7 @@ from streamsfa_connectors.records import Records, Reject, Waveform
 MAX_ASSETS = 20_000  # in one process; a wrong topic pattern must not use up its memory
 MAX_NAME = 256  # characters
 GIVING_WAY = 20  # one asset in so many goes at once, so that the search for them is rare
-FEW_ROWS = 10  # an asset with more than this never gives way
+FEW_ROWS = 500  # an asset with more never gives way, though it may be within a long baseline
 
 
 class Fleet:
@@ -40,7 +40,7 @@ class Fleet:
         self._settings_for = settings_for
         self._assets: dict[str, Asset] = {}
         self._pending: dict[str, Asset] = {}
-        self._young: dict[str, Asset] = {}  # those with few rows, oldest first
+        self._young: dict[str, Asset] = {}  # those with few rows and no model yet, oldest first
 
     @property
     def assets(self) -> KeysView[str]:
@@ -88,7 +88,7 @@ class Fleet:
         return output
 
     def make_room(self) -> list[Output]:
-        """If the fleet is full, remove some of the assets that have sent the fewest rows.
+        """If the fleet is full, remove some assets that have no model, those with the fewest rows.
 
         A process that runs for months calls this before a new asset, so that junk names, as from
         a topic with a message's id in it, cannot lock real assets out.
@@ -97,7 +97,7 @@ class Fleet:
             return []
         count = MAX_ASSETS // GIVING_WAY or 1
         least = heapq.nsmallest(count, self._young.values(), lambda asset: asset.latest["seq"])
-        why = "gave way to a new asset, having sent next to nothing"
+        why = "gave way to a new asset, having sent too little for a model"
         return [self.remove(asset.name, why) for asset in least]
 
     def is_pending(self, asset: str) -> bool:
@@ -206,7 +206,7 @@ class Fleet:
             self._pending[asset.name] = asset
         else:
             self._pending.pop(asset.name, None)
-        if asset.latest["seq"] > FEW_ROWS:
+        if asset.announcer.learned or asset.earlier or asset.latest["seq"] > FEW_ROWS:
             self._young.pop(asset.name, None)
 
 

@@ -113,15 +113,24 @@ def test_a_sensor_with_a_counters_name_is_watched_and_a_counter_is_not():
     assert alarm.contributors[0]["sensor"] == "power_total"
 
 
-def test_junk_names_give_way_and_assets_with_rows_do_not(monkeypatch):
+@pytest.mark.parametrize("junk_rows", [1, 40])
+def test_junk_names_give_way_and_assets_with_rows_do_not(monkeypatch, junk_rows):
     monkeypatch.setattr(fleet_module, "MAX_ASSETS", 40)
     fleet, gone = new_fleet(), []
     fleet.feed(whole(range(50)))
     for number in range(200):
         gone += fleet.make_room()
-        assert not fleet.feed(dataclasses.replace(whole([0]), asset=f"{number:x}")).rejects
+        junk = dataclasses.replace(whole(range(junk_rows)), asset=f"{number:x}")
+        assert not fleet.feed(junk).rejects
     assert "pump" in fleet.assets and len(fleet.assets) + len(gone) == 201
     assert [(event.asset, event.kind) for event in gone[0].events] == [("0", "removed")]
+
+
+def test_an_asset_with_a_model_never_gives_way(monkeypatch):
+    monkeypatch.setattr(fleet_module, "MAX_ASSETS", 1)
+    fleet = new_fleet(baseline=50)
+    fleet.feed(Records("pump", CHANNELS, noise(60), np.arange(60.0)))
+    assert fleet.make_room() == []
 
 
 def test_too_many_channels_are_refused_and_the_known_ones_go_on():
