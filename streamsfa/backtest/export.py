@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamsfa.fleet.encode import joined_times, reading_lines
+from streamsfa.fleet.encode import joined_times, reading_buffer
 from streamsfa.fleet.flat import Flat
 from streamsfa.fleet.output import Output
 from streamsfa.monitor import readings as r
@@ -47,7 +47,7 @@ class Export:
         if output.readings is None:
             return
         if not self._csv:
-            self._opened().write(reading_lines(output))
+            self._opened().write(reading_buffer(output))
             return
         if self._waiting and output.readings.inputs != self._inputs:
             self._write_table()

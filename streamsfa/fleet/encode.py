@@ -57,9 +57,14 @@ def event_json(event: Event) -> bytes:
 
 def reading_lines(output: Output) -> bytes:
     """Return an output's readings as JSON Lines."""
+    return bytes(reading_buffer(output))
+
+
+def reading_buffer(output: Output) -> memoryview:
+    """Return the same with no copy made."""
     readings = output.readings
     if readings is None:
-        return b""
+        return memoryview(b"")
     table, faults = readings.table, readings.fault_code
     numbers, names = _numbers(table, readings.observed, readings.expected, faults)
     listed = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)  # `null` unless finite
@@ -68,7 +73,7 @@ def reading_lines(output: Output) -> bytes:
     parts, starts, fixed, longest = _parts(readings.inputs, slow, output.backlog)
     size = len(table) * (len(asset) + fixed) + names * longest + len(times) + len(listed)
     lines = np.empty(size, np.uint8)
-    return lines[: _weave(asset, times, listed, parts, starts, table, faults, lines)].tobytes()
+    return lines[: _weave(asset, times, listed, parts, starts, table, faults, lines)].data
 
 
 def _text(value: object) -> bytes:
