@@ -74,7 +74,7 @@ def time_daemon(folder: Path, assets: int, rows: int, rounds: int) -> float:
 
 
 def time_small_files(files: int, one_asset: bool) -> tuple[float, float]:
-    """Return the seconds from a start to the first reading, and a file from then to the last."""
+    """Return the seconds from a start to the first reading, and to the last."""
     source = table(
         "[[source]]", type="file", path="in/*.csv", **{"asset": "m"} if one_asset else {}
     )
@@ -91,13 +91,16 @@ def time_small_files(files: int, one_asset: bool) -> tuple[float, float]:
             daemon.wait_for_readings(1)
             first = time.perf_counter()
             daemon.wait_for_readings(files * SMALL_ROWS)
-            return first - start, (time.perf_counter() - first) / files
+            return first - start, time.perf_counter() - start
 
 
 def small_files(files: int) -> Iterator[Figure]:
+    # Many files are read before the first reading, so only a run with one file shows the start-up.
+    start_up = min(time_small_files(1, True)[1] for _ in range(2))
     for one_asset, whose in (True, "of one asset"), (False, "of as many assets"):
-        _, few = time_small_files(files // 10, one_asset)
-        first, many = time_small_files(files, one_asset)
+        _, tenth = time_small_files(files // 10, one_asset)
+        first, whole = time_small_files(files, one_asset)
+        few, many = (tenth - start_up) / (files // 10), (whole - start_up) / files
         job = f"Tail, {files:,} files of {SMALL_ROWS} rows, {whose}"
         yield Figure(f"{job}: first reading", first, "the goal", FIRST_SECONDS, "s", 1.0)
         yield Figure(job, 1e3 * many, f"{files // 10:,} files", 1e3 * few, "ms a file", 0.8)
@@ -115,4 +118,4 @@ def measure(quick: bool) -> Iterator[Figure]:
                 "µs a row",
                 TARGET,
             )
-    yield from small_files(100 if quick else 10_000)
+    yield from small_files(1_000 if quick else 10_000)

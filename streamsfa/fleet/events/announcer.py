@@ -27,9 +27,7 @@ _OPENINGS: dict[int, tuple[EventKind, str]] = {
     e.GROWS: ("escalation", "growing"),
     e.SPREADS: ("escalation", "spreading"),
 }
-# An alarm that a frozen logger caused outlasts it: its score takes some rows to fall under 1, and
-# its status some more to clear.
-FALLING_ROWS, LINGERING_ROWS = 5, 40
+LINGERING_ROWS = 40  # for which an alarm that a frozen logger caused may outlast it, as it fades
 _USUAL_CAUSE = "the logger or its link was down, or its clock was put forward"
 
 
@@ -48,6 +46,7 @@ class Announcer:
         self.pace = p.Pace()
         self.broken: list[str] = []  # the limits that the open episode has broken
         self.thawed = -LINGERING_ROWS  # the `seq` at which a frozen logger last came back
+        self.frozen_score = 0.0  # of its last row before that
         self.holes = self.missed_rows = 0
         self.interruption: tuple[float, str] | None = None  # the source's latest: when, and why
 
@@ -170,7 +169,10 @@ class Announcer:
         frozen = passed % 2 == 1
         thaws = np.array([self.thawed - first, *turns[1::2]])
         self.thawed, since = first + int(thaws[-1]), rows - thaws[passed // 2]
-        fading = (since < FALLING_ROWS) | ((since < LINGERING_ROWS) & ~(readings.score > 1))
+        latest_frozen = np.maximum.accumulate(frozen * (rows + 1))
+        ceiling = np.r_[self.frozen_score, readings.score][latest_frozen]
+        self.frozen_score = ceiling[-1].item()
+        fading = (since < LINGERING_ROWS) & (readings.score < np.fmax(ceiling, 1))
         excused = frozen | (fading & (readings.status_code == ALARM))
         if (broken := count_broken(self.limits, readings)) is not None:
             excused &= broken == 0
@@ -236,4 +238,13 @@ class Announcer:
         return {name: self.labels[name] for name in sensors if name in self.labels}
 
 
-_PLAIN = ("learned", "forecasts", "broken", "holes", "missed_rows", "interruption", "thawed")
+_PLAIN = (
+    "learned",
+    "forecasts",
+    "broken",
+    "holes",
+    "missed_rows",
+    "interruption",
+    "thawed",
+    "frozen_score",
+)
