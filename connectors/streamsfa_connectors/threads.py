@@ -9,7 +9,13 @@ Item = TypeVar("Item")
 
 
 def ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
-    """Yield the items, of which a thread makes up to `count` before they are asked for."""
+    """Yield the items, of which a thread makes up to `count` before they are asked for.
+
+    No item may be None. An error is raised where its item would have come.
+
+    >>> list(ahead(iter("abc"), 2))
+    ['a', 'b', 'c']
+    """
     thread = ThreadPoolExecutor(1)
     try:
         upcoming = deque(thread.submit(next, items, None) for _ in range(count))

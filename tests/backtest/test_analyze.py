@@ -75,6 +75,29 @@ def test_csv_holds_what_json_lines_hold(run):
             assert (cell if isinstance(value, str) else json.loads(cell or "null")) == value
 
 
+def test_csv_names_each_assets_own_sensors_and_needs_no_times(run):
+    write("north.csv", pump().tolist(), CHANNELS)
+    write("south.csv", pump().tolist(), ("rate", "lift", "heat"))
+    run("analyze", "north.csv", "south.csv", "--out", "out.csv")
+    rows = read_table("out.csv")
+    blamed = {(row["asset"], row["sensor_1"]) for row in rows if row["seq"] == "720"}
+    assert blamed == {("north", "flow"), ("south", "rate")}
+    assert (len(rows), {row["time"] for row in rows}) == (1800, {""})
+
+
+def test_the_size_of_blocks_and_stretches_changes_no_reading(run, monkeypatch):
+    logs = [[[*row, f"p{seed}"] for row in stamped(pump(seed=seed))] for seed in range(5)]
+    rows = [row for rows in zip(*logs, strict=True) for row in rows]
+    write("fleet.csv", rows, ("time", *CHANNELS, "unit"))
+    whole = run("analyze", "fleet.csv", "--asset", "unit", "--out", "-")
+    monkeypatch.setattr("streamsfa_connectors.tables.files.MAX_LINE_BYTES", 4_000)
+    monkeypatch.setattr("streamsfa.backtest.inputs.GATHERED_BYTES", 20_000)
+    pieces = run("analyze", "fleet.csv", "--asset", "unit", "--out", "-")
+    assert pieces.stdout != whole.stdout  # the assets take turns
+    assert sorted(pieces.stdout.splitlines()) == sorted(whole.stdout.splitlines())
+    assert pieces.stderr == whole.stderr
+
+
 def test_users_text_stays_text_in_a_spreadsheet_and_on_a_terminal(run):
     rows = [[time, "=cmd|x;@y\x1b[2J", *row] for time, *row in stamped(pump())]
     write("log.csv", rows, ("time", "unit", "+flow", "head", "temp"))
