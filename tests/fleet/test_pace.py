@@ -32,6 +32,11 @@ def test_a_hole_under_a_coarse_clock_is_counted_in_rows():
     assert hole.rows == pytest.approx(3000, rel=0.05)
 
 
+def test_a_late_row_just_after_a_hole_does_not_hide_it():
+    [hole] = events_of([*range(100), 300, 301, 303, 302, *range(304, 400)])
+    assert hole.rows == pytest.approx(200, abs=1)
+
+
 def test_an_outage_is_not_taken_for_the_pace():
     holes = events_of([*range(100), *range(200_000, 200_020), *range(200_050, 200_100)])
     assert [hole.rows for hole in holes] == [199_900, 30]

@@ -26,7 +26,7 @@ KNOWN_ROWS = 100  # before which that run is not known, and the limit is FROZEN_
 COUNTING = 0.9  # of all rows; a channel that rose in as many is a counter, and shows no life
 # A machine that is off may well stand still, so a channel at zero excuses a run. But it does not if
 # most of the recent rows in which it was zero still changed, as with a switch or a rain gauge.
-ZERO_DECAY = 0.9  # at each row
+ZERO_DECAY, STIRRING = 0.9, 0.5  # at each row, and the share that counts as most
 LIVELY = 0.25  # of all rows; a channel that rose in as many seldom stands still
 HAS_STUCK = 128  # added to the status of a row in which the monitor finds a sensor stuck
 
@@ -54,6 +54,13 @@ _STATE = np.dtype(
         ("run", "i8"),  # the same, unless the machine looked stopped
         ("longest_run", "i8"),
         ("frozen", "?"),
+    ]
+)
+_CHANNEL = np.dtype(
+    [
+        ("last", "f8"),  # value
+        ("rises", "i8"),
+        ("stirring", "f8"),  # the share of recent rows that changed, of those in which it was zero
     ]
 )
 
@@ -86,7 +93,9 @@ def _step(now: Any, seq: int, time: float, clock: int) -> bool:
     if clock == BACKLOG:
         now.filled += 1
     elif step < 0:
-        now.following, now.left, now.since_left = 0, time - step, 1
+        now.left, now.since_left = time - step, 1
+        if time < now.hole[2]:  # the leap was a wild time, or a backlog is filling it
+            now.following = 0
     elif step >= 0:
         now.interrupted = False
         if since == now.left:
@@ -97,32 +106,31 @@ def _step(now: Any, seq: int, time: float, clock: int) -> bool:
             now.steps += 1
         if not leap and now.pause > 0:
             keep = 1 - 1 / MEAN_ROWS
-            now.elapsed = keep * now.elapsed + min(step, HOLE_PAUSES * now.pause)
-            now.timed = keep * now.timed + 1
+            now.elapsed = keep * now.elapsed + min(time - since, HOLE_PAUSES * now.pause)
+            now.timed = keep * now.timed + 1 + min(filled, 1)  # and a late row before it
     return True
 
 
 @subkernel
-def _repeat(now: Any, values: Any, status: int, channels: Any) -> int:
+def _repeat(now: Any, values: Any, row: int, status: int, channels: Any) -> int:
     """Take a row's values, and return whether the logger freezes or thaws."""
-    last, stirring, rises = channels[0], channels[1], channels[2]
     same, present, stopped, lively = True, False, status == IDLE, 0
-    for column in range(len(values)):
-        value = values[column]
-        rises[column] += value > last[column]
-        if rises[column] >= max(COUNTING * now.rows, FROZEN_ROWS):  # the logger's own count
-            last[column] = value
-            continue
-        same &= value == last[column] or (np.isnan(value) and np.isnan(last[column]))
-        present |= not np.isnan(value)
-        lively += rises[column] > LIVELY * now.rows
-        stopped |= value == 0 and stirring[column] < 0.5
-    for column in range(0 if same else len(values)):
-        if last[column] == 0:
-            stirring[column] *= ZERO_DECAY**now.still
-        if values[column] == 0:
-            stirring[column] += (1 - ZERO_DECAY) * (1 - stirring[column])
-        last[column] = values[column]
+    counting, often = max(COUNTING * now.rows, FROZEN_ROWS), LIVELY * now.rows
+    for column in range(values.shape[1]):
+        channel, value = channels[column], values[row, column]
+        channel.rises += value > channel.last
+        if channel.rises < counting:  # or else it is the logger's own count
+            same &= (value == channel.last) | (np.isnan(value) & np.isnan(channel.last))
+            present |= not np.isnan(value)
+            lively += channel.rises > often
+            stopped |= (value == 0) & (channel.stirring < STIRRING)
+    for column in range(values.shape[1]):
+        channel, value = channels[column], values[row, column]
+        if channel.last == 0 and now.still and not same:
+            channel.stirring *= ZERO_DECAY ** float(now.still)
+        if value == 0 and not same:
+            channel.stirring += (1 - ZERO_DECAY) * (1 - channel.stirring)
+        channel.last = value
     now.rows += 1
     now.still = now.still + 1 if same else 0
     limit = max(FROZEN_ROWS, FROZEN_RUNS * now.longest_run)
@@ -152,14 +160,14 @@ def _follow(
     clock: int,
     first: int,
     state: NDArray[np.void],
-    channels: NDArray[np.float64],
+    channels: NDArray[np.void],
 ) -> tuple[int, int]:
     """Take rows from `first` on, up to a change. Return the next row to take, and the change."""
     now: Any = state[0]
     for row in range(first, len(times)):
         if now.following > CONFIRMING_ROWS or not _step(now, first_seq + row, times[row], clock):
             return row, HOLE
-        change = _repeat(now, values[row], statuses[row], channels)
+        change = _repeat(now, values, row, statuses[row], channels)
         if change != NOTHING:
             return row + 1, change
     return len(times), NOTHING
@@ -169,8 +177,7 @@ class Pace:
     def __init__(self) -> None:
         self._state = np.zeros(1, _STATE)
         self._state["left"] = np.nan
-        # Each one's last value, how often rows change while it is zero, and how often it rose.
-        self._channels = np.zeros((3, 0))
+        self._channels = np.zeros(0, _CHANNEL)
         self._now = self._state[0]
         self.frozen = False
         self.forget_time()
@@ -192,8 +199,9 @@ class Pace:
         if STUCK in readings.fault_code.tobytes():
             stuck = (readings.fault_code == STUCK).any(axis=1)
             statuses = (readings.status_code + HAS_STUCK * stuck).astype(np.uint8).tobytes()
-        if (more := values.shape[1] - self._channels.shape[1]) > 0:
-            self._channels = np.concatenate([self._channels, np.zeros((3, more))], axis=1)
+        if values.shape[1] > len(self._channels):
+            self._channels, known = np.zeros(values.shape[1], _CHANNEL), self._channels
+            self._channels[: len(known)] = known
         row = 0
         while True:
             row, change = _follow(
@@ -231,5 +239,6 @@ class Pace:
         pace = cls()
         for name, value in fields["state"].items():
             pace._state[name] = value
-        pace._channels, pace.frozen = np.array(fields["channels"]), fields["state"]["frozen"]
+        pace._channels = np.array([*map(tuple, fields["channels"])], _CHANNEL)
+        pace.frozen = fields["state"]["frozen"]
         return pace
