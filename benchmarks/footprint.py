@@ -5,9 +5,9 @@ Nothing here is timed, so the parts run side by side. The dashboard is on in all
 """
 
 import contextlib
-import itertools
+import json
+import os
 import re
-import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,9 +20,9 @@ import polars as pl
 import psutil
 
 from benchmarks.mqtt import JSON, messages
-from benchmarks.tail import CHANNELS, FILE_SOURCE, START, append_steady
+from benchmarks.tail import CHANNELS, FILE_SOURCE, START, append_rows, append_steady
 from benchmarks.timing import Figure
-from streamsfa.service.intake import PAUSE_SECONDS
+from streamsfa.service.pipeline import JOURNAL_BYTES
 from tests.mqtt.broker import Mosquitto, find_mosquitto, wait_for
 from tests.mqtt.running import COMPILE_PATIENCE, FILTER, Running, mqtt_source, table
 
@@ -30,6 +30,7 @@ BUDGET_MB = 250
 MOST_WRITES = 3  # bytes for each byte of readings
 BASELINE = 100
 PACED_ASSETS = 20
+SAVE_SECONDS = JOURNAL_BYTES / (PACED_ASSETS * 400)  # a lone row counts for at most 400 bytes
 DAY_ROWS = 1_440
 WEB = table("[web]", listen="127.0.0.1:0")
 PAGES = "/", "/api/fleet", "/api/asset?asset=m0", "/api/history?asset=m0", "/metrics"
@@ -117,11 +118,11 @@ def learning_fleet(assets: int, days: int) -> list[Figure]:
     return [Figure(job, learning_mb(assets, days) - one, "the budget", BUDGET_MB, "MB", 1)]
 
 
-def writes(source: str, most_rows: int | None) -> list[Figure]:
-    """Count from the baseline's end until the models have been saved, which is one whole cycle.
+def writes(source: str, seconds: int) -> list[Figure]:
+    """Send each asset's rows at 1 Hz, out of step with the others', and then stop the daemon.
 
-    At 1 Hz the daemon commits about once for each round of rows. So it does here, where each
-    round is sent as soon as the last is scored, and forty minutes pass in ten.
+    A stop writes what a running daemon puts off, so it is counted too. Of that, the models are
+    saved only once in `SAVE_SECONDS`. What they take is seen at an earlier stop.
     """
     with (
         tempfile.TemporaryDirectory() as name,
@@ -130,35 +131,47 @@ def writes(source: str, most_rows: int | None) -> list[Figure]:
         Running(name, BASELINE, FILE_SOURCE, mqtt_source(broker), WEB) as daemon,
     ):
 
-        def feed(first: int, rows: int) -> None:
-            if source == "file":
-                append_steady(daemon.folder, PACED_ASSETS, first, rows)
-            else:
-                for topic, payload in messages(JSON, PACED_ASSETS, first, rows):
-                    client.publish(topic, payload, qos=1)
+        def feed(first: int, rows: int, pause: float) -> None:
+            start = time.monotonic()
+            for count, (topic, text) in enumerate(messages(JSON, PACED_ASSETS, first, rows), 1):
+                if source == "file":
+                    row = np.array([[*json.loads(text).values()]])
+                    path = daemon.folder / "in" / f"{topic.split('/')[1]}.csv"
+                    append_rows(path, row[:, 0], row[:, 1:])
+                else:
+                    client.publish(topic, text, qos=1)
+                time.sleep(max(0.0, start + count * pause - time.monotonic()))
             daemon.wait_for_readings(PACED_ASSETS * (first + rows))
 
-        def counts() -> np.ndarray:
-            written = psutil.Process(daemon.process.pid).io_counters().write_bytes
-            return np.array([written, daemon.output.stat().st_size])
+        def cost(first: int, rows: int) -> np.ndarray:
+            """Return the bytes written from the first of some rows to a stop, and the output's."""
+            process = psutil.Process(daemon.process.pid)
+            before = process.io_counters().write_bytes, daemon.output.stat().st_size
+            feed(first, rows, 1 / PACED_ASSETS)
+            process.terminate()
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # which keeps its counts
+            after = process.io_counters().write_bytes, daemon.output.stat().st_size
+            daemon.process.wait()
+            return np.subtract(after, before)
+
+        def restart(row: int) -> None:
+            daemon.start()
+            feed(row, 1, 0)
 
         broker.wait_for_subscription(FILTER)
-        feed(0, BASELINE + 1)
-        before = counts()
-        with contextlib.closing(sqlite3.connect(daemon.folder / "state" / "state.db")) as store:
-            for row in itertools.islice(itertools.count(BASELINE + 1), most_rows):
-                time.sleep(PAUSE_SECONDS)  # or the daemon would take the rounds for a flood
-                saved = store.execute("SELECT 1 FROM assets").fetchall()
-                feed(row, 1)  # which is scored only when the save is over
-                if saved:
-                    break
-        written, readings = counts() - before
-    job = f"Written to disk for each byte of readings, {PACED_ASSETS} assets by {source}"
+        feed(0, BASELINE + 1, 0)
+        daemon.stop()
+        restart(BASELINE + 1)
+        save, _ = cost(BASELINE + 2, 0)
+        restart(BASELINE + 2)
+        written, readings = cost(BASELINE + 3, seconds)
+    written -= save * (1 - seconds / SAVE_SECONDS)
+    job = f"Written to disk for each byte of readings, {PACED_ASSETS} assets at 1 Hz by {source}"
     return [Figure(job, written / readings, "the budget", MOST_WRITES, "bytes", 1)]
 
 
 def measure(quick: bool) -> Iterator[Figure]:
-    rows, assets, days, most_rows = (300, 20, 1, 5) if quick else (5_000, 1_000, 14, None)
+    rows, assets, days, seconds = (300, 20, 1, 5) if quick else (5_000, 1_000, 14, 180)
     with tempfile.TemporaryDirectory() as folder, Running(folder, BASELINE, FILE_SOURCE) as daemon:
         append_steady(Path(folder), 1, 0, 1)
         daemon.wait_for_readings(1)  # fills the cache, so that only the first part compiles
@@ -166,7 +179,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         parts = [
             pool.submit(first_start, rows),
             pool.submit(learning_fleet, assets, days),
-            *(pool.submit(writes, source, most_rows) for source in ("file", "MQTT")),
+            *(pool.submit(writes, source, seconds) for source in ("file", "MQTT")),
         ]
         for part in parts:
             yield from part.result()

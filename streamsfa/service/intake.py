@@ -29,6 +29,7 @@ LINGER_SECONDS = 0.02  # after the first row, for the rest of its burst
 WINDOW_ROWS = 20  # Mosquitto's limit; half as many are committed too, when input pauses or floods
 PAUSE_SECONDS = 0.1
 RUSH_SECONDS = 2.0  # without gathering, when a broker seems to be waiting on a smaller window
+FILE_SECONDS, FILE_ROWS = 1.9, 100  # between commits of files, which lose nothing by waiting
 MAX_IGNORED = 1000  # fields remembered for a source
 
 
@@ -186,10 +187,12 @@ class Intake:
 
     def _commit_due(self) -> float:
         """Return when what is gathered must be committed."""
-        if self._rows >= WINDOW_ROWS or self._arrived < self._rush_until:
+        pushed = any(each.pushes for each, _ in self._gathered)
+        rows, seconds = (WINDOW_ROWS, GATHER_SECONDS) if pushed else (FILE_ROWS, FILE_SECONDS)
+        if self._rows >= rows or (pushed and self._arrived < self._rush_until):
             return self._arrived
-        due = max(self._committed + GATHER_SECONDS, self._began + LINGER_SECONDS)
-        if self._rows < WINDOW_ROWS // 2 or not any(it.pushes for it, _ in self._gathered):
+        due = max(self._committed + seconds, self._began + LINGER_SECONDS)
+        if not pushed or self._rows < WINDOW_ROWS // 2:
             return due
         floods = self._arrived - self._committed < PAUSE_SECONDS
         return self._arrived if floods else min(due, self._arrived + PAUSE_SECONDS)
@@ -216,7 +219,7 @@ class Intake:
         self._gathered.append((each, delivery))
         self._rows += len(delivery.rejects) + sum(len(it.assets) for it in delivery.interleaved)
         for item in delivery.records:
-            self._rows += len(item.values) if isinstance(item, Records) else WINDOW_ROWS
+            self._rows += len(item.values) if isinstance(item, Records) else FILE_ROWS
         for name, why in delivery.ignored.items():
             if name not in each.ignored and len(each.ignored) < MAX_IGNORED:
                 each.ignored[name] = why
