@@ -143,6 +143,17 @@ SHAPES = {
         {"v": 230, "q": 0, "n": 1480, "t": 21, "i": 4},
         [(NOW, {"v": 230, "q": 0, "n": 1480, "t": 21, "i": 4})],
     ),
+    "a zone in its own field": (
+        [
+            {"time": "2026-09-21 16:13:20", "tz": "+02:00", "a": 1},
+            {"timezone": "Asia/Tokyo", "data": [{"time": "2026-09-21 23:13:21", "a": 2}]},
+            {"time": "2026-09-21 09:13:22", "utc_offset": -5, "a": 3},
+            {"time": "2026-09-21 14:13:23", "a": 4},
+        ],
+        [(T, {"a": 1}), (T + 1, {"a": 2}), (T + 2, {"a": 3}), (T + 3, {"a": 4})],
+    ),
+    "a torque called tz": ({"tx": 1, "ty": 2, "tz": 3}, [(NOW, {"tx": 1, "ty": 2, "tz": 3})]),
+    "a reading called tz": ({"time": T, "tz": 3}, [(T, {"tz": 3})]),
     "a time called t": ({"t": T, "a": 1}, [(T, {"a": 1})]),
     "one time and value": ({"a": [ISO, 1]}, [(T, {"a": 1})]),
     "time, value and quality": (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from datetime import tzinfo
 from functools import lru_cache
 from itertools import compress
 from typing import Any, Literal, NamedTuple, Self
@@ -179,9 +180,9 @@ class Decoder:
             delivery.positions[_HABITS] = self.habits.model_dump_json()
         return delivery
 
-    def _seconds(self, value: Any) -> float:
+    def _seconds(self, value: Any, local: tzinfo | None = None) -> float:
         order, format = self._options.date_order, self._options.time_format
-        return parse_time(value, self._zone, self._after, order, format)
+        return parse_time(value, local or self._zone, self._after, order, format)
 
     def _timing(
         self, asset: str, time: float | None, arrival: float | None, backlog: bool

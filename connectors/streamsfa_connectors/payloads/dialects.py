@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Collection
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 from streamsfa_connectors import quality
 from streamsfa_connectors.fields import LOOSE_NAMES
-from streamsfa_connectors.payloads.keys import Keys, keys_of
+from streamsfa_connectors.payloads.keys import MAX_NAME_LENGTH, Keys, keys_of
 from streamsfa_connectors.times.dates import is_date, is_duration
 from streamsfa_connectors.times.names import named_ticks
-from streamsfa_connectors.times.values import EPOCH_RANGE
+from streamsfa_connectors.times.values import EPOCH_RANGE, zone
+from streamsfa_connectors.times.zones import read_zone
 
 Node = dict[str, Any]
 
@@ -138,6 +140,17 @@ def join_calendar(node: Node, keys: Keys) -> bool:
     if not (keys.times or keys.dates):
         node["time"] = "{}-{:02}-{:02} {:02}:{:02}:{:02}".format(year + 2000 * (year < 100), *rest)
     return True
+
+
+def pop_zone(node: Node, key: str, given: str | None) -> tzinfo | None:
+    """Take out a field that clearly gives a zone, such as "+02:00" or "Europe/Berlin"."""
+    beside_a_clock = any(type(value) is str and ":" in value for value in node.values())
+    if not (type(node[key]) is str or (type(node[key]) is int and beside_a_clock)):
+        return None  # a number may be a reading
+    if (found := read_zone(key, str(node[key])[:MAX_NAME_LENGTH], given)) is None:
+        return None
+    del node[key]
+    return zone(found) if isinstance(found, str) else timezone(timedelta(seconds=found))
 
 
 def sum_of_parts(parts: Node) -> float | None:

@@ -9,6 +9,7 @@ from streamsfa_connectors.fields import SENSOR_KEYS, TIME_NAMES, UNIT_KEY, bare,
 from streamsfa_connectors.quality import marked
 from streamsfa_connectors.records import MAX_CHANNELS
 from streamsfa_connectors.times.names import may_date
+from streamsfa_connectors.times.zones import zone_columns
 
 MAX_NAME_LENGTH = 256  # of a channel, with the keys that lead to it
 MAX_REMEMBERED = 512  # sets of keys; a fleet has a few kinds of message, each of a few objects
@@ -60,6 +61,7 @@ class Keys(NamedTuple):
     details: tuple[str, ...]
     devices: tuple[str, ...]  # a number under these may say which device sent the message
     calendar: tuple[str, ...]  # year, month and day, and then hour, minute and second if present
+    zones: tuple[str, ...]  # these may give the zone of a time that states none
     rate: str | None
     wrapping: bool
     radio: bool  # it is wrapping too, if it has content
@@ -71,7 +73,8 @@ class Keys(NamedTuple):
     def depend_on_values(self) -> bool:
         """Whether a number under one of these keys may be something other than a reading."""
         described = self.value is not None and bool(self.ids or self.details or self.units)
-        return bool(described or self.marks or self.wrapping or self.radio_details or self.calendar)
+        of_time = self.calendar or self.zones
+        return bool(described or self.marks or self.wrapping or self.radio_details or of_time)
 
 
 @lru_cache(MAX_REMEMBERED)
@@ -111,6 +114,7 @@ def keys_of(*keys: str) -> Keys:
         details=matching(_DETAIL),
         devices=tuple(key for key in keys if names_a_device(key, True) or bare(key) in numbering),
         calendar=calendar if len(calendar) >= 3 else (),
+        zones=tuple(zone_columns(dict.fromkeys(keys, ("0",)))),  # by their names alone
         rate=next(iter(ranked(RATE_KEYS + INTERVAL_KEYS)), None),
         wrapping=bool(matching(_WRAPPING)),
         radio=bool(matching(_RADIO)),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Walk:
     """One pass over one document, which it takes apart. Bad input raises ValueError."""
 
     options: MessageOptions
-    seconds: Callable[[Any], float]
+    seconds: Callable[..., float]  # of a time, in the zone `local` if that is given
     habits: Habits
     rows: list[Row] = field(default_factory=list)
     ignored: dict[str, str] = field(default_factory=dict)
@@ -111,7 +112,7 @@ class Walk:
 
     def _object(self, path: str, node: Node, row: Row, depth: int, whole: bool = False) -> None:
         """Read an object, which is a `whole` reading or else a part of one."""
-        options, outer = self.options, (self._bad, self._unit)
+        options, outer = self.options, (self._bad, self._unit, self.seconds)
         chosen, name = None, ""
         if whole:
             if options.asset_field:
@@ -137,6 +138,10 @@ class Walk:
         for key in keys.devices:
             if type(node[key]) in (int, str):
                 row.texts[_join(path, key)] = str(node[key])[:MAX_NAME_LENGTH]
+        for key in keys.zones:
+            if local := dialects.pop_zone(node, key, options.timezone):
+                self.ignored[_join(path, key)] = "part of the time"
+                self.seconds = partial(self.seconds, local=local)
         time = self._pop_time(path, node, keys, row, whole) if keys.times or keys.dates else None
         if chosen is not None:
             time = chosen if type(chosen) is list else self.seconds(chosen)
@@ -170,7 +175,7 @@ class Walk:
                 values[name] = value  # by far the commonest case, so it is spared a call
             else:
                 self._value(name, value, row, depth)
-        self._bad, self._unit = outer
+        self._bad, self._unit, self.seconds = outer
 
     def _unwrap(self, path: str, node: Node, keys: Keys, row: Row) -> None:
         """Leave in a network's wrapping only the time, and what the device sent."""
