@@ -18,11 +18,13 @@ from numba.core import event
 from streamsfa.fleet.encode import reading_lines
 from streamsfa.fleet.fleet import Fleet
 from streamsfa.fleet.settings import AssetSettings
-from streamsfa_connectors.records import Records
+from streamsfa.fleet.vibration.settings import VibrationSettings
+from streamsfa_connectors.records import Records, Waveform
 
 LOAD_SECONDS = 2.0  # enough to load cached kernels; a compile goes on while input is taken in
 STEP_SECONDS = 0.005
 BASELINE = 100
+ROWS = 1_200  # enough for a forecast
 _THREAD = "warm-up"
 
 
@@ -65,13 +67,19 @@ def _load() -> None:
 
 def _rehearse() -> None:
     """Learn a made-up machine and see it fail, which calls each kernel that plain rows need."""
-    rows = 3 * BASELINE
-    values = np.random.default_rng(0).normal(size=(rows, 4))
+    values = np.random.default_rng(0).normal(size=(ROWS, 4))
     values[-BASELINE // 2 :, 0] += 30
     channels = "a", "b", "load", "rssi"  # the last two names call for kernels of their own
-    records = Records("rehearsal", channels, values, np.arange(float(rows)), partial=True)
+    records = Records("rehearsal", channels, values, np.arange(float(ROWS)), partial=True)
     settings = AssetSettings(baseline=BASELINE, alarm_if=("a > 20",))
     reading_lines(Fleet(lambda asset: settings).feed(records))
+
+
+def _rehearse_waveforms() -> None:
+    """Only the child does this. Most daemons never need these kernels, and the rest load them."""
+    samples = np.random.default_rng(0).normal(size=(8192, 1))
+    settings = AssetSettings(vibration=VibrationSettings(rpm=1500))
+    Fleet(lambda asset: settings).feed(Waveform("rehearsal", ("x",), samples, 25_600.0))
 
 
 def _waiting_for(thread: threading.Thread) -> Iterator[None]:
@@ -82,3 +90,4 @@ def _waiting_for(thread: threading.Thread) -> Iterator[None]:
 
 if __name__ == "__main__":
     _rehearse()
+    _rehearse_waveforms()

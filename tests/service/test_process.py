@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from urllib.request import urlopen
 
@@ -90,3 +91,17 @@ def test_systemd_accepts_the_unit(tmp_path):
     verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert verdict.returncode == 0
     assert unit.name not in verdict.stderr
+
+
+def test_the_rehearsals_leave_no_kernel_for_the_daemon_to_compile():
+    """Those of `SFA` aside, which the daemon never calls."""
+    script = (
+        "import gc, numba; from streamsfa.service import daemon, warmup\n"
+        "warmup._rehearse(); warmup._rehearse_waveforms()\n"
+        "for it in gc.get_objects():\n"
+        "    if isinstance(it, numba.core.dispatcher.Dispatcher) and not it.signatures:\n"
+        "        it.targetoptions.get('nogil') and print(f'{it.__module__}.{it.__name__}')"
+    )
+    unused = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    of_sfa = "streamsfa.sfa.", "streamsfa.features.embedding.", "streamsfa.features.expansion."
+    assert unused and [name for name in unused if not name.startswith(of_sfa)] == []
