@@ -40,6 +40,7 @@ asset_column = "asset"
 [web]
 listen = "127.0.0.1:0"
 """
+METRICS_MS = 15
 PATIENCE = 900  # seconds
 
 
@@ -82,6 +83,8 @@ def _api(assets: int, rows: int) -> Iterator[Figure]:
             job = f"GET {path.partition('?')[0]}, fleet of {assets:,}, {rows:,} rows each"
             floor = "uvicorn sending the same bytes, ready made"
             yield Figure(job, 1e3 * best[ours], floor, 1e3 * best[bare], "ms")
+            if path == "/metrics" and assets > 1:
+                yield Figure(job, 1e3 * best[ours], "the budget", METRICS_MS, "ms", 1)
 
 
 def _ingestion(assets: int, rows: int, rounds: int) -> Figure:

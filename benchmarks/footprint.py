@@ -51,7 +51,8 @@ def first_start(rows: int) -> list[Figure]:
     """One asset by file and one by MQTT, with an empty cache of kernels."""
     with tempfile.TemporaryDirectory() as name, Mosquitto(find_mosquitto(), name) as broker:
         folder, compiler = Path(name), 0.0
-        tables = FILE_SOURCE, mqtt_source(broker, topics=[FILTER]), WEB
+        limit = table('[asset."*"]', alarm_if=["a > 9"])  # which brings forecasts
+        tables = limit, FILE_SOURCE, mqtt_source(broker, topics=[FILTER]), WEB
         daemon = Running(folder, "auto", *tables)
         daemon.environment["NUMBA_CACHE_DIR"] = str(folder / "cache")
 
