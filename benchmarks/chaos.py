@@ -257,7 +257,7 @@ def main(rows: int, faults: int, seed: int) -> None:
     print(f"{found.unsent} alarms unsent")
     full = "its outbox was full" if found.overflowed else "its outbox was never said to be full"
     print(f"{found.kept:,} readings kept for the dead sink; {full}")
-    bounded = found.overflowed and 0 < found.kept < found.rows
+    bounded = found.overflowed and 0 < found.kept < found.rows / 10
     if lost or found.doubled or found.different or found.unsent or not bounded:
         raise click.ClickException(f"the logs, the state and the output are kept in {folder}")
     shutil.rmtree(folder)

@@ -164,6 +164,23 @@ def test_a_sink_that_is_only_slow_loses_nothing_while_the_disk_has_room(
     assert bool(box.state.dropped) == disk_is_tight
 
 
+def test_restarts_do_not_let_a_dead_sinks_readings_grow(site, broker):
+    broker.stop()
+    site.configure(MONITOR, FILES, mqtt_sink(broker.url) + "outbox_mb = 0.1")
+    with site.running() as daemon:
+        wait_for(lambda: not sink_state(daemon).ok)
+        site.append(0, 1000)
+        site.wait_for_seq(daemon, 1000)
+    with closing(Store(site.state)) as store:
+        box = outbox.Outbox(store, "sink mqtt 1", Slow(), print, most_bytes=100_000)
+        scored = store.fact("scored")
+        for _ in range(3):  # as a replay does, before the sink has been tried
+            box.put(scored, "reading", "pump", (b"0" * 99 + b"\n") * 1000)
+            with store.transaction():
+                box.commit(scored, {})
+        assert box.state.waiting < 1100
+
+
 def test_an_unforeseen_error_in_a_sink_stops_nothing_and_is_not_quoted(site, hook):
     site.append(0, 300)
     with site.running() as daemon:

@@ -49,6 +49,11 @@ class Outbox:
         self._events, self._readings = StoredQueue(store, events), ReadingQueue(store, readings)
         self._statuses = StatusQueue()
         self._queues = self._events, self._statuses, self._readings
+        # A sink that failed in the last run still does until it takes a reading, or else every
+        # start would let its readings grow further past the bound.
+        self._failing_fact = f"{slot} fails"
+        self._failing: bool = store.fact(self._failing_fact, False)
+        self._unproven = self._failing
         self._trouble = ""  # why the sink cannot be reached
         self._sending_since = math.inf
         self._retry_seconds = 0.0
@@ -122,7 +127,11 @@ class Outbox:
     def _bound_readings(self) -> None:
         """Drop the oldest readings as new ones come, once they are too many and the sink fails."""
         size, most = self._readings.size, self._most_bytes
-        if size <= most or not (self._outage() or self._readings.has_refused or self._tight()):
+        failing = bool(self._unproven or self._outage() or self._readings.has_refused)
+        if failing != self._failing:
+            self._failing = failing
+            self._store.set_fact(self._failing_fact, failing)
+        if size <= most or not (failing or self._tight()):
             self._room, self._dropping = max(most, size), False
         elif dropped := self._readings.shrink(self._room):
             if not self._dropping:
@@ -180,6 +189,7 @@ class Outbox:
         ]
         with self._store.transaction():
             queue.settle(kept)
+            self._unproven &= not (kept and queue is self._readings)
             if rejects:
                 log.warning("%s: %s; it is given up", self.sink.name, printable(rejects[0].reason))
                 self._store.add_dead_letters(time.time(), rejects)
