@@ -28,6 +28,7 @@ GATHER_SECONDS = 0.9  # between two commits of a trickle
 LINGER_SECONDS = 0.02  # after the first row, for the rest of its burst
 WINDOW_ROWS = 20  # Mosquitto's limit; half as many are committed too, when input pauses or floods
 PAUSE_SECONDS = 0.1
+REFILL_SECONDS = 0.001  # in a flood, for the broker to send the rest of its window
 RUSH_SECONDS = 2.0  # without gathering, when a broker seems to be waiting on a smaller window
 FILE_SECONDS, FILE_ROWS = 1.9, 100  # between commits of files, which lose nothing by waiting
 MAX_IGNORED = 1000  # fields remembered for a source
@@ -195,7 +196,7 @@ class Intake:
         if not pushed or self._rows < WINDOW_ROWS // 2:
             return due
         floods = self._arrived - self._committed < PAUSE_SECONDS
-        return self._arrived if floods else min(due, self._arrived + PAUSE_SECONDS)
+        return min(due, self._arrived + (REFILL_SECONDS if floods else PAUSE_SECONDS))
 
     def _wants(self, each: _Watched, now: float, busy: bool) -> bool:
         if each.source.health.finished or self.span.size > MOST_BYTES:

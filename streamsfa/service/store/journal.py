@@ -117,7 +117,7 @@ def _unpack(data: bytes) -> tuple[Arrival, list[Item]]:
         if kind == "records":
             timed, partial, *more = extras
             times, numbers = (numbers[:rows], numbers[rows:]) if timed else (None, numbers)
-            rest = channels, values, times, partial, arrival, backlog, *more
+            rest: tuple[Any, ...] = channels, values, times, partial, arrival, backlog, *more
             many = isinstance(asset, list)
             items.append(Interleaved(asset, Records("", *rest)) if many else Records(asset, *rest))
         else:
