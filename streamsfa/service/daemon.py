@@ -15,14 +15,14 @@ from streamsfa.service.config.loading import Config
 from streamsfa.service.intake import Intake
 from streamsfa.service.logbook import Logbook
 from streamsfa.service.pipeline import Pipeline, finish
-from streamsfa.service.requests import Command, Request, RequestQueue
+from streamsfa.service.requests import Request, RequestQueue
 from streamsfa.service.signals import Systemd
 from streamsfa.service.sinks.dispatch import Dispatcher
 from streamsfa.service.store import folder
 from streamsfa.service.store.database import Store
 from streamsfa.service.store.history import History
 from streamsfa.service.store.journal import Journal
-from streamsfa.service.store.span import Control
+from streamsfa.service.store.span import Command, Control
 from streamsfa.service.timeouts import Timeouts
 from streamsfa.service.warmup import warm_up
 from streamsfa.views.overview import DEAD_LETTERS_SHOWN, Counters, Overview

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from streamsfa.fleet.gathering import MOST_BYTES
 from streamsfa.fleet.phrases import printable
+from streamsfa.service.cadence import FILE_ROWS, WINDOW_ROWS, Cadence
 from streamsfa.service.logbook import Logbook
 from streamsfa.service.store.database import Store
 from streamsfa.service.store.journal import Journal
@@ -22,15 +23,6 @@ log = logging.getLogger(__name__)
 REST_SECONDS = 0.2  # between looks at a source that had nothing and cannot wake the loop
 LONGEST_REST_SECONDS = 1.0
 REST_FACTOR = 100  # times the look itself, so that watching a thousand files costs little
-# Each commit writes some kilobytes whatever it holds, so a trickle of input shares one. But a
-# broker sends only so many messages before it wants an answer, and drops what it cannot queue.
-GATHER_SECONDS = 0.9  # between two commits of a trickle
-LINGER_SECONDS = 0.02  # after the first row, for the rest of its burst
-WINDOW_ROWS = 20  # Mosquitto's limit; half as many are committed too, when input pauses or floods
-PAUSE_SECONDS = 0.1
-REFILL_SECONDS = 0.001  # in a flood, for the broker to send the rest of its window
-RUSH_SECONDS = 2.0  # without gathering, when a broker seems to be waiting on a smaller window
-FILE_SECONDS, FILE_ROWS = 1.9, 100  # between commits of files, which lose nothing by waiting
 MAX_IGNORED = 1000  # fields remembered for a source
 
 
@@ -72,9 +64,7 @@ class Intake:
             name = f"{address} ({alike[address]})" if alike[address] > 1 else address
             self._watched.append(_Watched(slot, name, source))
         self._gathered: list[tuple[_Watched, Delivery]] = []
-        self._rows = 0
-        self._began = self._arrived = self._committed = self._rush_until = 0.0
-        self._stalled = False
+        self._cadence = Cadence()
 
     @property
     def finished(self) -> bool:
@@ -115,25 +105,15 @@ class Intake:
             rest = max(REST_SECONDS, REST_FACTOR * (time.monotonic() - began))
             each.rested, each.has_more = now + min(rest, LONGEST_REST_SECONDS), bool(delivery)
             if delivery:
-                before = self._rows
-                self._began = self._began if self._gathered else now
-                self._gather(each, delivery)
-                if self._rows - before >= WINDOW_ROWS // 2:
-                    self.behind_at = now
-                self._arrived = now
+                self._gather(each, delivery, now)
             if first:
                 log.info("%s", printable(source.health.detail))
-        if self._gathered and now >= self._commit_due():
-            # Once, that is the end of a burst. Twice in a row, a broker is waiting for us.
-            stalled = now - self._arrived > GATHER_SECONDS / 2
-            if stalled and self._stalled:
-                self._rush_until = now + RUSH_SECONDS
-            self._stalled = stalled
+        if now >= self._cadence.due:
             self.commit(now)
 
     def commit(self, now: float, controls: Sequence[Control] = ()) -> None:
         """Make what was gathered durable, with the positions that it came from, and say so."""
-        gathered, self._gathered, self._rows = self._gathered, [], 0
+        gathered, self._gathered = self._gathered, []
         if not gathered and not controls:
             return
         arrival = time.time()
@@ -155,7 +135,7 @@ class Intake:
                 self._store.add_dead_letters(arrival, rejects)
         for each in self._watched:
             each.source.confirm()
-        self._committed = now
+        self._cadence.committed(now)
         self._logbook.rejects(rejects)
         for number, entry in zip(ids, made, strict=True):
             self.span.add_entry(number, *entry)
@@ -167,7 +147,7 @@ class Intake:
     def wait(self, longest: float, wake: socket.socket) -> bool:
         """Sleep until there may be input or a byte on `wake`. Return False if none came."""
         now = time.monotonic()
-        due = self._commit_due() if self._gathered else now + longest
+        due = self._cadence.due
         poller = select.poll()
         poller.register(wake, select.POLLIN)
         for each in self._watched:
@@ -185,18 +165,6 @@ class Intake:
     def close(self) -> None:
         for each in self._watched:
             each.source.close()
-
-    def _commit_due(self) -> float:
-        """Return when what is gathered must be committed."""
-        pushed = any(each.pushes for each, _ in self._gathered)
-        rows, seconds = (WINDOW_ROWS, GATHER_SECONDS) if pushed else (FILE_ROWS, FILE_SECONDS)
-        if self._rows >= rows or (pushed and self._arrived < self._rush_until):
-            return self._arrived
-        due = max(self._committed + seconds, self._began + LINGER_SECONDS)
-        if not pushed or self._rows < WINDOW_ROWS // 2:
-            return due
-        floods = self._arrived - self._committed < PAUSE_SECONDS
-        return min(due, self._arrived + (REFILL_SECONDS if floods else PAUSE_SECONDS))
 
     def _wants(self, each: _Watched, now: float, busy: bool) -> bool:
         if each.source.health.finished or self.span.size > MOST_BYTES:
@@ -216,11 +184,14 @@ class Intake:
                 self._logbook.note("rows are missing", notice.cause)
         return [*before, *delivery.interleaved, *delivery.records, *after]
 
-    def _gather(self, each: _Watched, delivery: Delivery) -> None:
+    def _gather(self, each: _Watched, delivery: Delivery, now: float) -> None:
         self._gathered.append((each, delivery))
-        self._rows += len(delivery.rejects) + sum(len(it.assets) for it in delivery.interleaved)
-        for item in delivery.records:
-            self._rows += len(item.values) if isinstance(item, Records) else FILE_ROWS
+        rows = len(delivery.rejects) + sum(len(batch.assets) for batch in delivery.interleaved)
+        for item in delivery.records:  # a waveform is large enough for a commit of its own
+            rows += len(item.values) if isinstance(item, Records) else FILE_ROWS
+        self._cadence.gathered(now, rows, each.pushes)
+        if rows >= WINDOW_ROWS // 2:
+            self.behind_at = now
         for name, why in delivery.ignored.items():
             if name not in each.ignored and len(each.ignored) < MAX_IGNORED:
                 each.ignored[name] = why

@@ -12,8 +12,6 @@ from typing import get_args
 from streamsfa.fleet.phrases import counted, printable, spoken
 from streamsfa.service.store.span import Command, Control
 
-__all__ = ["Command", "Request", "RequestQueue"]
-
 MAX_NOTE = 500  # characters
 LONGEST_MUTE = 366 * 86_400.0
 _DONE: dict[Command, str] = {

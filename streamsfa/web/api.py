@@ -23,7 +23,7 @@ from streamsfa.fleet.encode import iso_time
 from streamsfa.fleet.output import Moment
 from streamsfa.monitor import durations
 from streamsfa.service.daemon import Daemon
-from streamsfa.service.requests import Command
+from streamsfa.service.store.span import Command
 from streamsfa.views import assets, charts, ranking, words
 from streamsfa.views.charts import Json
 from streamsfa.views.episodes import Story

@@ -99,6 +99,5 @@ def by_asset(batches: Sequence[Interleaved]) -> Iterator[Records]:
     flags = rows.partial, rows.arrival, rows.backlog, rows.from_file, rows.units
     ends = np.bincount(owners).cumsum().tolist()
     for asset, own in zip(numbers, map(slice, [0, *ends], ends), strict=True):
-        yield Records(
-            asset, rows.channels, values[own], None if times is None else times[own], *flags
-        )
+        own_times = None if times is None else times[own]
+        yield Records(asset, rows.channels, values[own], own_times, *flags)
