@@ -26,7 +26,6 @@ class _Kind(NamedTuple):
     span: tuple[float, float] | None = None  # None for a counter
 
 
-_COUNTER = _Kind("a counter", "")
 _KINDS = (
     _Kind(
         "the device's battery level",
@@ -100,31 +99,33 @@ def is_suspect(field: str, settings: AssetSettings) -> bool:
 def first_sensor_row(values: NDArray[np.float64], seen: list[float], field: str = "") -> int | None:
     """Return the row at which a suspect field's next values show that it is a sensor.
 
-    `seen` starts empty. It is updated to hold the last value and the evidence so far.
+    `seen` starts empty. It is updated to hold the last value and the evidence so far. A field with
+    no name is suspected of counting.
 
     >>> first_sensor_row(np.arange(1000.0) % 256, []), first_sensor_row(np.sin(np.arange(20.0)), [])
     (None, 11)
     >>> [first_sensor_row(volts + np.sin(np.arange(20.0)), [], "vbat") for volts in (4, 48)]
     [None, 7]
     """
-    span = (_named_as(field) or _COUNTER).span
+    span = kind.span if (kind := _named_as(field)) else None
     last, evidence = seen or (math.nan, 0.0)
-    row, last, evidence = _weigh(values.copy(), last, evidence, *map(float, span or (1, 0)))
+    low, high = span or (0.0, 0.0)
+    row, last, evidence = _weigh(values.copy(), last, evidence, not span, float(low), float(high))
     seen[:] = last, evidence
     return row if row >= 0 else None
 
 
 @kernel
 def _weigh(
-    values: NDArray[np.float64], last: float, evidence: float, low: float, high: float
+    values: NDArray[np.float64], last: float, evidence: float, counts: bool, low: float, high: float
 ) -> tuple[int, float, float]:
     """Return the row that gives enough evidence or -1, and the last value and evidence."""
     for row, value in enumerate(values):
         if not math.isfinite(value):
             continue
-        if low > high:  # a counter, which may start again
+        if counts:  # and may start again
             against, agrees = value < last and not 0 <= value <= last / 2, value > last
-        else:  # a level, which may drain
+        else:  # it is a level, which may drain
             usual = low <= value <= high or value == np.rint(value)
             against, agrees = value > last and not usual, value < last
         evidence = max(evidence + against - AGREEING * agrees, 0.0)

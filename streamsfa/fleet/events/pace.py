@@ -138,9 +138,8 @@ def _repeat(now: Any, values: Any, row: int, status: int, channels: Any) -> int:
         now.run += 1
         is_long = now.run >= limit * (1 if now.rows - now.run >= KNOWN_ROWS else FROZEN_RUNS)
         is_unusual = now.run > STUCK_RUNS * (now.longest_run + 1)
-        noticed = status == HAS_STUCK + ALARM or (
-            lively > 1 and (status == ALARM or status >= HAS_STUCK)
-        )
+        alarms, has_stuck = status % HAS_STUCK == ALARM, status >= HAS_STUCK
+        noticed = (alarms and has_stuck) or (lively > 1 and (alarms or has_stuck))
         if (is_long or (is_unusual and noticed)) and not now.frozen:
             now.frozen = True
             return FREEZES

@@ -53,7 +53,7 @@ class LogFile:
         self.path, self.listed = path, listed
         self.feed = Feed(legible(path), listed.asset, options)
         self.serial = 0  # counts the files in the order that they were begun; 0 while fresh
-        self.marks: list[Mark] = []
+        self.marks: list[Mark] = []  # of what has been read or, while it is fresh, pinned
         self.trail: Trail | None = Trail()
         self.stamp: Stamp | None = None  # when it was last looked at
         self.pending = False  # it may hold lines that have not been read

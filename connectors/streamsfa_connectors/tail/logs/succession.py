@@ -182,7 +182,7 @@ def _took_place(file: LogFile, last: LogFile) -> bool:
 
 @contextmanager
 def _visiting(old: LogFile) -> Iterator[None]:
-    """Ignore errors in an earlier file, and close it afterwards if it was closed before."""
+    """Pass over an earlier file that cannot be read, and leave it closed if it was."""
     was_open = old.is_open
     try:
         yield

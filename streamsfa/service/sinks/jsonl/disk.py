@@ -73,6 +73,7 @@ class OutputFile:
         self.is_open = False
         self.size = self.synced = 0  # bytes
         self._opened = contextlib.ExitStack()  # this and `_file` belong to the caller's thread
+        self._closing: Future[None] | None = None
 
     def open(self) -> None:
         self.size = self.synced = self.call(self._open)
@@ -83,7 +84,8 @@ class OutputFile:
         try:
             self.call(self._opened.close)
         except OSError:
-            self.call.later(self._opened.close)
+            if not self._closing or self._closing.done():  # or a long stall would pile them up
+                self._closing = self.call.later(self._opened.close)
 
     def append(self, lines: bytes) -> None:
         self.size += len(lines)
