@@ -2,7 +2,8 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,24 @@ from streamsfa.report import files
 from streamsfa.views import assets, charts, episodes, ranking, words
 from streamsfa.views.charts import Json
 from streamsfa.views.findings import Finding, Findings, headline
-from streamsfa.views.rollup import BACKLOG_BYTES, SENSOR, Backlog, Rollup, Window
+from streamsfa.views.rollup import SENSOR, Rollup, Window, points_of
 
 # Points times columns over all assets, and around their episodes: a file of up to about 20 MB.
 CELLS, EPISODE_CELLS = 800_000, 600_000
 LEAST_POINTS = 32  # for each asset of a huge fleet
 MOST_POINTS, MOST_EPISODE_POINTS = 4096, 16_384  # more would make an asset's charts slow
-SLACK = 8  # until the end, an asset may hold this many times its points, since thinning takes time
+SLACK = 8  # an asset is thinned after this many times its points in rows, since that takes time
+MOST_PARTS = 64  # that are left apart, since each takes memory of its own
+
+
+@dataclass
+class _Chart:
+    """One asset's points: those that were thinned, and then a part for each later batch."""
+
+    parts: list[Rollup] = field(default_factory=list)
+    fresh: int = 0  # rows since it was thinned
+    columns: int = 0
+    troubled_columns: int = 0  # the same, once it has had an episode
 
 
 class Report:
@@ -31,16 +43,25 @@ class Report:
 
     def __init__(self, title: str, findings: Findings) -> None:
         self._title, self._findings = title, findings
-        self._points: dict[str, Rollup] = {}
-        self._backlogs: defaultdict[str, Backlog] = defaultdict(Backlog)
-        self._backlog_bytes = 0
+        self._charts: defaultdict[str, _Chart] = defaultdict(_Chart)
+        self._columns = self._troubled_columns = 0  # of all the charts
 
     def add(self, output: Output) -> None:
         """Take in an output that the findings have taken in."""
-        if output.readings is not None:
-            self._backlog_bytes += self._backlogs[output.asset].add(output.readings)
-            if self._backlog_bytes > BACKLOG_BYTES:
-                self._roll_up(more_to_come=True)
+        if output.readings is None:
+            return
+        chart = self._charts[output.asset]
+        chart.parts.append(points := points_of(output.readings))
+        chart.fresh += len(points)
+        columns = max(chart.columns, len(points.columns))
+        troubled = columns if self._findings.tallies[output.asset].story.episodes else 0
+        self._columns += columns - chart.columns
+        self._troubled_columns += troubled - chart.troubled_columns
+        chart.columns, chart.troubled_columns = columns, troubled
+        if chart.fresh >= SLACK * self._most:
+            self._thin(output.asset, more_to_come=True)
+        elif len(chart.parts) > MOST_PARTS:
+            chart.parts = [Rollup.joined(chart.parts)]
 
     def write(
         self, path: str | Path, fleet: Fleet, losses: Sequence[str] = (), lost: bool = False
@@ -48,8 +69,9 @@ class Report:
         """Write the page. `losses` say what input was not used, and `lost` that rows were."""
         import jinja2  # here, since the daemon imports this package for its charts
 
-        self._roll_up(more_to_come=False)
-        found = [f for f in self._findings.conclude(fleet) if f.state.name in self._points]
+        for name in self._charts:
+            self._thin(name, more_to_come=False)
+        found = [f for f in self._findings.conclude(fleet) if f.state.name in self._charts]
         data = self._data(
             found, fleet, {"headline": headline(found), "losses": losses, "lost": lost}
         )
@@ -69,36 +91,25 @@ class Report:
         )
         archive.write(path, page.encode())
 
-    def _roll_up(self, more_to_come: bool) -> None:
-        grown = list(self._backlogs)
-        for name in grown:
-            earlier = [self._points[name]] if name in self._points else []
-            self._points[name] = Rollup.joined([*earlier, self._backlogs.pop(name).rollup()])
-        self._backlog_bytes = 0
-        stories = {name: self._findings.tallies[name].story for name in self._points}
-        most = self._share(stories, CELLS, MOST_POINTS)
-        troubled = [name for name, story in stories.items() if story.episodes]
-        detail = self._share(troubled, EPISODE_CELLS, MOST_EPISODE_POINTS)
-        for name in grown if more_to_come else stories:
-            points = self._points[name]
-            if more_to_come and len(points) < SLACK * most:
-                continue
-            newest = int(points.seq[-1])
-            windows = episodes.windows(stories[name].episodes, newest, detail)
-            if more_to_come:  # the rows before an episode that may be about to start
-                windows.append(Window(newest - max(most // 4, episodes.MARGIN), newest))
-            self._points[name] = points.thinned(most, windows)
+    @property
+    def _most(self) -> int:
+        return _share(CELLS, self._columns, MOST_POINTS)
 
-    def _share(self, names: Iterable[str], cells: int, most: int) -> int:
-        """Return the points that each of these assets may have."""
-        columns = sum(len(self._points[name].columns) for name in names)
-        return min(max(cells // max(columns, 1), LEAST_POINTS), most)
+    def _thin(self, name: str, more_to_come: bool) -> None:
+        chart, story = self._charts[name], self._findings.tallies[name].story
+        points = Rollup.joined(chart.parts)
+        newest = int(points.seq[-1])
+        detail = _share(EPISODE_CELLS, self._troubled_columns, MOST_EPISODE_POINTS)
+        windows = episodes.windows(story.episodes, newest, detail)
+        if more_to_come:  # the rows before an episode that may be about to start
+            windows.append(Window(newest - max(self._most // 4, episodes.MARGIN), newest))
+        chart.parts, chart.fresh = [points.thinned(self._most, windows)], 0
 
     def _data(self, found: list[Finding], fleet: Fleet, whole: Json) -> Iterator[tuple[str, Json]]:
         summaries = []
         for index, finding in enumerate(found):
             state = finding.state
-            points, monitor = self._points[state.name], fleet.monitor(state.name)
+            points, monitor = self._charts[state.name].parts[0], fleet.monitor(state.name)
             worst = finding.worst
             summaries.append(_summary(finding, points))
             detail = assets.detail(state, finding.episodes, finding.log) | {
@@ -115,6 +126,11 @@ class Report:
             }
             yield f"asset-{index}", detail
         yield "report", whole | {"assets": summaries, "conditions": ranking.CONDITIONS}
+
+
+def _share(cells: int, columns: int, most: int) -> int:
+    """Return the points that each asset may have, where all have so many columns together."""
+    return min(max(cells // max(columns, 1), LEAST_POINTS), most)
 
 
 def _summary(finding: Finding, points: Rollup) -> Json:
