@@ -1,6 +1,7 @@
 """What the daemon takes of an edge box: resident memory, and bytes written to its disk.
 
 Both come from Linux's /proc. Writes are counted only on a real disk, so TMPDIR must not be a tmpfs.
+That count takes a cached group of pages as written whole, so over hours it can exceed the disk's.
 Nothing here is timed, so the parts run side by side. The dashboard is on in all of them.
 """
 
