@@ -101,8 +101,7 @@ class Rollup:
         if np.isnan(self.end[-1]):
             return np.asarray(self.seq[-1] - self.seq, np.float64)
         times = np.pad(self.end, 1, "edge")
-        around = times[:-2], times[2:]
-        steady = self.end.clip(np.minimum(*around), np.maximum(*around))  # less lone wild times
+        steady = np.median([times[:-2], times[1:-1], times[2:]], axis=0)  # less lone wild times
         steps = np.diff(steady, append=steady[-1])
         steps[~((steps > 0) & (steps < WRONG_CLOCK))] = 0
         ages: NDArray[np.float64] = np.cumsum(steps[::-1])[::-1]
