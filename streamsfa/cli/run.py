@@ -1,6 +1,7 @@
 """`streamsfa run`"""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import os
@@ -17,6 +18,7 @@ _FRUGAL = {
     "POLARS_MAX_THREADS": "1",
     "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:0,muzzy_decay_ms:0",  # polars' allocator
 }
+M_ARENA_MAX = -8  # of glibc's `mallopt`
 YOUNG_OBJECTS = 20_000  # new ones between two collections
 
 
@@ -28,6 +30,8 @@ def command(config: Path) -> None:
 
     for name, value in _FRUGAL.items():
         os.environ.setdefault(name, value)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)  # so that what one thread has freed serves the others
 
     stops: list[None] = []
 
