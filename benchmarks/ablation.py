@@ -21,7 +21,6 @@ WITHOUT = {
     "Products of conditions": {"PAIRED_CONDITIONS": 0},
     "Doubt about new conditions": {"STRETCHES": NEVER, "RIDGE": 1e3, "LAG_RIDGE": 1e4},
     "Learning new conditions": {"NEW": NEVER},
-    "Skipping suspect rows": {"SUSPECT": 1.0},
     "Learning a young machine's cycle": {"CYCLE_TIME": 0.0},
     "Waiting after a stop": {"WARM": 0.0},
     "Excusing strange conditions": {"STRANGE": NEVER},
@@ -40,6 +39,9 @@ WITHOUT = {
     "The noise statistic": {"NOISE_LIMIT": NEVER},
     "Peaks": {"JUMP_MARGIN": 0.0, "NOISE_MARGIN": 0.0},
     "Tolerance": {"TOLERANCE_STEP": 1.0},
+    "Sparing a trend from tolerance": {"RETURNED": NEVER},
+    "Excusing repairs": {"REPAIR": NEVER},
+    "Following wandering features": {"BRIEF_ROWS": 1e-9},
 }
 COLUMNS = (
     "Turbines, told: % flagged, episodes, % of steps, % of ramps",

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,6 +46,8 @@ class _ForgivingCache(FunctionCache):
                 self.flush()
         if compiled is None:
             _announce_compiling()
+        else:  # Numba keeps the parsed code for other kernels to inline, and none does
+            compiled.library._shared_module = None
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -54,8 +56,19 @@ class _ForgivingCache(FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it where a folder is writable."""
-    compiled = _compile(function, nogil=True)
+    """Compile a function that only Python calls, and cache it where a folder is writable."""
+    return _cached(function, _compile(function, nogil=True))
+
+
+def inplace_kernel(function: Function) -> Function:
+    """The same for a function that makes no array, so that Numba need not count references.
+
+    It compiles sooner, and each array that it is passed costs half as much.
+    """
+    return _cached(function, _compile(function, nogil=True, _nrt=False))
+
+
+def _cached(function: Function, compiled: Any) -> Function:
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # raised when no folder is writable
             compiled._cache = _ForgivingCache(function)

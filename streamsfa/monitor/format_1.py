@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
 from streamsfa.core.moments import ROWS, STEPS
-from streamsfa.monitor import limits
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.curves import GUESS
 from streamsfa.monitor.inputs import Sheet
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
+from streamsfa.monitor.kernels.schedule import set_rates
 from streamsfa.monitor.model import Model
 from streamsfa.monitor.opening import CONSTANT_DEVIATION, Baseline, Opening
 from streamsfa.monitor.roster import COUNTER, SCARCE, Roster, hashable
@@ -85,7 +85,7 @@ def _model(arrays: dict[str, NDArray[Any]], stream: dict[str, Any], baseline: Ba
     summary["alarm"] = summary["held"] = was["alarm"]
     summary["alarm_rows"] = was["age"]
     summary["drifting"], summary["noise"] = was["drifting"], count
-    limits.set_rates(summary)
+    set_rates(model.arrays.summaries, vectors)
 
     unit = model.sensors["deviation"]
     weights = (arrays["weights"].view(np.float64).reshape(count, count) / unit[:, None]).T
@@ -104,8 +104,9 @@ def _model(arrays: dict[str, NDArray[Any]], stream: dict[str, Any], baseline: Ba
     model.solve(baseline_over=True)
 
     # Wear and the slow features in readings go on as they were.
-    limits.set_reference(model.arrays, weights, 1 / features["allowance"])
-    vectors[s.BY_BASELINE] = vectors[s.BY_WEAR]
+    model.arrays.weights[s.REFERENCE] = weights
+    vectors[s.BY_BASELINE] = vectors[s.BY_WEAR] = 1 / features["allowance"]
+    vectors[s.SENSOR_BY_WEAR] = 1 / (vectors[s.BY_WEAR] @ weights**2)
     vectors[s.SLOWNESS], summary["wear_limit"] = features["slowness"], was["wear_limit"] ** 2
     model.arrays.history[:] = arrays["history"].view(np.float64)
     return model

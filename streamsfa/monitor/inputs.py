@@ -56,7 +56,7 @@ def read_times(times: Any, rows: int) -> Floats:
         array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     elif array.dtype.kind not in "fiu":
         array = np.array([read_time(time) for time in array.tolist()], float)
-    return np.where(np.isfinite(array), array, math.nan).astype(np.float64, copy=False)
+    return np.array(array, np.float64)
 
 
 class Sheet(NamedTuple):

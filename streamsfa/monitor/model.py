@@ -1,29 +1,34 @@
 """One model of some sensors: its moments, its schedule of solves, and what it can be told."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import LARGEST, Floats
-from streamsfa.core.moments import BLOCK, ROWS, Moments
+from streamsfa.core.jit import direct
+from streamsfa.core.moments import BLOCK, ROWS, STEPS, Moments
 from streamsfa.monitor import curves, limits
 from streamsfa.monitor.inputs import Sheet
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
 from streamsfa.monitor.kernels.gate import is_over
+from streamsfa.monitor.kernels.schedule import set_rates
 from streamsfa.monitor.kernels.state import Arrays, Record, Table
 from streamsfa.monitor.kernels.watch import watch
 
 PEAK_OVER_MEAN = 3.0  # at most, for an accepted change
+ALIKE = 0.8  # the cosine from which an accepted change continues an earlier one
 CURVE_BUFFER = 32  # rows; few, since each holds a hundred terms
 _UNFADED = np.ones(BLOCK + 1)
 _APART = np.ones(BLOCK, np.uint8)  # for `Moments.add`: no row follows another,
 _JOINED = np.full(BLOCK + 1, 2, np.uint8)  # or each does
-_OF_AN_EPISODE = "alarm", "held", "drifting", "streak", "episode_rows", "episode_open", "trail_rows"
+_OF_AN_ALARM = "alarm", "held", "streak", "excursion"
+_OF_AN_EPISODE = *_OF_AN_ALARM, "drifting", "episode_rows", "episode_open", "trail_rows"
 _MOMENTS = ("totals", "means", "scatters")
 
 
@@ -47,18 +52,22 @@ class Model:
             history=np.full(channels["delay"].max(), math.nan),
             weights=np.array([np.eye(count)] * 2),
             curves=np.zeros(count * terms + terms * (terms + 1) // 2),
-            curve_rows=np.zeros((CURVE_BUFFER if terms else BLOCK, terms + count)),
-            shift_rows=np.zeros((BLOCK + 1, count)),
+            curve_rows=np.zeros((0, terms + count)),
+            shift_rows=np.zeros((1, count)),
             trail=np.zeros((s.TRAIL_STRETCHES, s.FIRST_RESIDUAL + count)),
         )
-        arrays.vectors[s.TOLERANCE], summaries["shift_rows"] = 1, 1
+        arrays.vectors[s.TOLERANCE_UP : s.TOLERANCE_DOWN + 1] = summaries["shift_rows"] = 1
         arrays.vectors[s.BY_SURPRISE : s.BY_WEAR + 1] = LARGEST**-1  # nothing surprises it yet
         arrays.vectors[s.CENTRE] = channels["mean"][:count]
         return cls(arrays, Moments.empty(terms + count, steps=False), Moments.empty(count))
 
-    @property
-    def summary(self) -> Record:
-        return self.arrays.summaries[0]
+    def __post_init__(self) -> None:
+        self.summary: Record = self.arrays.summaries[0]
+        room = CURVE_BUFFER if self.arrays.terms.size else BLOCK
+        self.arrays = self.arrays._replace(
+            curve_rows=_with_room(self.arrays.curve_rows, room),
+            shift_rows=_with_room(self.arrays.shift_rows, BLOCK + 1),
+        )
 
     @property
     def sensors(self) -> Table:
@@ -71,21 +80,43 @@ class Model:
     def run(self, sheet: Sheet, start: int, sensitivity: float, learn: bool) -> None:
         """Judge the rows from `start` on, and fill in their readings."""
         while start < len(sheet.values):
-            start = watch(*sheet, *self.arrays, start, sensitivity, learn)
+            arrays = self.arrays if learn else self.arrays.rehearsal()
+            start = watch(*sheet, *arrays, start, sensitivity, learn)
             if start < 0:
                 start = ~start
                 self.tend()
 
+    def bind(self, sheet: Sheet) -> Callable[[float, bool], None]:
+        """Return the fastest way to `run` a sheet of one row, again and again."""
+        real, rehearsal = self.arrays, self.arrays.rehearsal()
+        run = direct(watch, *sheet, *real, 0, 1.0, True)
+        learning, judging = (partial(run, *sheet, *arrays, 0) for arrays in (real, rehearsal))
+        copies = [
+            (copy.view(np.uint8).ravel().data, array.view(np.uint8).ravel().data)
+            for copy, array in zip(rehearsal, real, strict=True)
+            if copy is not array and array.size
+        ]
+
+        def watch_one(sensitivity: float, learn: bool) -> None:
+            if not learn:
+                for copy, array in copies:
+                    copy[:] = array
+                judging(sensitivity, False)
+            elif learning(sensitivity, True) < 0:
+                self.tend()
+
+        return watch_one
+
     def tend(self) -> None:
         """Do what the kernel has stopped for: empty a full buffer, or solve."""
-        summary, arrays = self.summary, self.arrays
+        summary = self.summary
         due = summary["due"] <= 0
-        if due or summary["curve_rows"] == len(arrays.curve_rows):
+        if due or summary["curve_rows"] == len(self.arrays.curve_rows):
             self.learn_curve_rows()
-        if due or summary["shift_rows"] == len(arrays.shift_rows):
+        if due or summary["shift_rows"] == len(self.arrays.shift_rows):
             self.learn_shift_rows()
         if due:
-            self.solve(is_over(arrays.summaries))
+            self.solve(is_over(self.arrays.summaries))
 
     def learn_curve_rows(self) -> None:
         if count := self.summary["curve_rows"]:
@@ -99,30 +130,35 @@ class Model:
 
     def solve(self, baseline_over: bool) -> None:
         """Fit the curves, re-whiten, and find the slow features anew."""
-        summary, arrays, rate = self.summary, self.arrays, float(self.summary["shift_rate"])
-        young = not summary["mature"]
-        limits.set_rates(summary)
-        limits.rescale_steps(self.shift_moments, summary["shift_rate"] / rate)
-        if summary["conditions"]:
+        summary, arrays = self.summary, self.arrays
+        young, conditions = not summary["mature"], bool(summary["conditions"])
+        if (slowing := set_rates(arrays.summaries, arrays.vectors)) != 1:
+            # The steps that were learned become those of an average at the new rate.
+            self.shift_moments.scatters[STEPS] *= slowing**2
+            self.shift_moments.means[STEPS] *= slowing
+        if conditions:
             if young:
-                kept = (summary["shift_rate"] / rate) ** c.YOUTH_FADING
-                self.shift_moments.fade(kept)
-                for field in "taught", "trust", "peaks":
-                    summary[field] *= kept
-                self.sensors["absent_rows"] *= kept
+                self._fade(slowing**c.YOUTH_FADING)
             self.curve_moments = curves.widen(arrays, self.curve_moments)
         moments = self.curve_moments
-        rows = moments.totals[ROWS, 0]
-        if rows != summary["fitted_rows"]:
+        if (rows := moments.totals[ROWS, 0]) != summary["fitted_rows"]:
             curves.fit(arrays, moments)
-        summary["fitted_rows"], summary["leverage"] = rows, 0
+            summary["fitted_rows"] = rows
         if baseline_over and young:
-            summary["mature"] = summary["judging"] = 1
             constant = self.sensors["changes"] <= 1  # any move of these is news, if only by a digit
             for field in "digit", "next_digit", "coarsest":
                 self.sensors[field][constant] = 0
-        variances = moments.scatters[ROWS].diagonal()[arrays.terms.shape[1] :] / max(rows, 1)
-        limits.set_features(arrays, self.shift_moments, variances, young)
+        whole = moments.scatters[ROWS].diagonal()[arrays.terms.shape[1] :]
+        arrays.vectors[s.WHOLE] = whole / max(rows, 1)
+        limits.set_features(arrays, self.shift_moments, young, conditions)
+        if baseline_over:
+            summary["mature"] = summary["judging"] = 1
+
+    def _fade(self, kept: float) -> None:
+        self.shift_moments.fade(kept)
+        for field in "taught", "trust", "peaks":
+            self.summary[field] *= kept
+        self.sensors["absent_rows"] *= kept
 
     def end_baseline(self) -> None:
         self.summary["baseline_rows"], self.summary["due"] = self.summary["rows"], 0
@@ -145,7 +181,8 @@ class Model:
         if summary["episode_drifted"]:
             vectors[s.BASELINE_NOISE] += vectors[s.ADDED_NOISE] * vectors[s.SENSOR_BY_WEAR]
         sensors["longest"] = np.maximum(sensors["longest"], sensors["run"])
-        vectors[s.SHIFT], vectors[s.WEAR], self.arrays.trail[:] = 0, vectors[s.LEVEL], 0
+        vectors[s.SHIFT] = vectors[s.WANDER] = self.arrays.trail[:] = 0
+        vectors[s.WEAR] = vectors[s.LEVEL]
         for field in _OF_AN_EPISODE:
             summary[field] = 0
         summary["noise"], summary["due"] = len(sensors), 0
@@ -159,7 +196,7 @@ class Model:
         whitened *= np.sqrt(vectors[s.BY_JUMP])
         whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
         alike = whitened[1:] @ whitened[0]
-        if alike.max(initial=0) > 0.8 or len(earlier) == s.MOST_ACCEPTED:
+        if alike.max(initial=0) > ALIKE or len(earlier) == s.MOST_ACCEPTED:
             earlier[alike.argmax()] += change
         else:
             vectors[s.ACCEPTED + len(earlier)] = change
@@ -182,11 +219,13 @@ class Model:
         arrays = {name: saved[name] for name in Arrays._fields}
         arrays["summaries"] = saved["summaries"].view(s.SUMMARY)
         arrays["channels"] = saved["channels"].view(s.CHANNEL)
-        room = {"curve_rows": CURVE_BUFFER if saved["terms"].size else BLOCK}
-        for name, rows in (room | {"shift_rows": BLOCK + 1}).items():
-            arrays[name] = np.zeros((rows, saved[name].shape[1]))
-            arrays[name][: len(saved[name])] = saved[name]
         moments = (
             Moments(*(saved[f"{k}_{name}"] for name in _MOMENTS)) for k in ("curve", "shift")
         )
         return cls(Arrays(**arrays), *moments)
+
+
+def _with_room(rows: Floats, room: int) -> Floats:
+    buffer = np.zeros((room, rows.shape[1]))
+    buffer[: len(rows)] = rows
+    return buffer

@@ -15,7 +15,6 @@ from river import base
 
 from streamsfa.core import archive
 from streamsfa.core.frames import Floats
-from streamsfa.core.jit import direct
 from streamsfa.core.rows import align, canonical, read_row
 from streamsfa.monitor import forecasts, format_1, rules
 from streamsfa.monitor import inputs as given
@@ -26,7 +25,6 @@ from streamsfa.monitor.inputs import Sheet
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import gate
 from streamsfa.monitor.kernels import state as s
-from streamsfa.monitor.kernels.watch import watch
 from streamsfa.monitor.opening import Baseline
 from streamsfa.monitor.readings import Reading, Readings
 from streamsfa.monitor.roster import Roster
@@ -103,7 +101,7 @@ class Monitor(base.AnomalyDetector):
         self._seq = 0
         self._accepted = False  # since the last reading
         self._roster = Roster(_read_baseline(baseline))
-        self._watch_one: Callable[[float, bool], int] | None = None
+        self._watch_one: Callable[[float, bool], None] | None = None
         self._rules = np.zeros(0, gate.RULE)
         self._prepare()
 
@@ -121,8 +119,7 @@ class Monitor(base.AnomalyDetector):
         packed = self._load_row(x, time, learn=True)
         if packed and (watch_one := self._watch_one or self._bind_one()):
             self._seq, self._accepted = self._seq + 1, False
-            if watch_one(self.sensitivity, True) < 0:
-                self._roster.models[0].tend()
+            watch_one(self.sensitivity, True)
         else:
             self._advance(self._one.sheet, self._one.times, learn=True)
 
@@ -283,6 +280,10 @@ class Monitor(base.AnomalyDetector):
         super().mutate(new_attrs)
         self._prepare()
 
+    @functools.cached_property
+    def _one(self) -> given.OneRow:
+        return given.OneRow(self.inputs, self.n_components)
+
     @property
     def _patterns(self) -> Sequence[Hashable]:
         return [GUESS] if self.conditions is None else self.conditions
@@ -296,7 +297,7 @@ class Monitor(base.AnomalyDetector):
 
     def _prepare(self) -> None:
         """Bring what depends on the inputs and the rules up to date."""
-        self._one = given.OneRow(self.inputs, self.n_components)
+        vars(self).pop("_one", None)
         self._watch_one = None
         held = {rule[:-1]: rule[-1] for rule in self._rules.tolist()}
         names, table = [str(name) for name in self.inputs], []
@@ -313,7 +314,7 @@ class Monitor(base.AnomalyDetector):
 
     def _meet(self, names: Sequence[Hashable], times: Floats) -> None:
         """Check that rows can be learned, and take note of channels not seen before."""
-        if self._roster.by_time and self.progress < 1 and np.isnan(times).any():
+        if self._roster.by_time and self.progress < 1 and not np.isfinite(times).all():
             raise ValueError(
                 f"the baseline is a duration ({self.baseline}), so each row needs a time; "
                 "give times, or a number of rows as the baseline"
@@ -348,15 +349,12 @@ class Monitor(base.AnomalyDetector):
         if self._accepted and learn and len(times):
             sheet.table[0, r.ADOPTED], self._accepted = 1, False
 
-    def _bind_one(self) -> Callable[[float, bool], int] | None:
+    def _bind_one(self) -> Callable[[float, bool], None] | None:
         """Tie the kernel to the sheet for one row, if one model and no rule is all there is."""
         if len(self._rules) or not self._roster.is_settled:
             return None
         sheet = self._one.sheet._replace(expected=np.empty((1, 0)))
-        arguments = *sheet, *self._roster.models[0].arrays, 0
-        bound = functools.partial(direct(watch, *arguments, 1.0, True), *arguments)
-        # A closure, where river's measure of a model's memory stops.
-        self._watch_one = lambda sensitivity, learn: bound(sensitivity, learn)
+        self._watch_one = self._roster.models[0].bind(sheet)
         return self._watch_one
 
 

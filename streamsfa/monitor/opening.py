@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
-from streamsfa.core.jit import kernel
+from streamsfa.core.jit import inplace_kernel, kernel
 from streamsfa.core.moments import ROUNDING
 from streamsfa.features.embedding import choose_delay, choose_lags
-from streamsfa.monitor import limits
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.inputs import Sheet
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
 from streamsfa.monitor.kernels.gate import collect, is_over
+from streamsfa.monitor.kernels.schedule import set_rates
 from streamsfa.monitor.kernels.sensors import is_error_code
 from streamsfa.monitor.kernels.state import Table
 from streamsfa.monitor.model import Model
@@ -63,7 +63,8 @@ class Opening:
     def admit(self, columns: Collection[int]) -> None:
         """Make room in front for channels that have only now appeared."""
         self.columns = np.array([*columns, *self.columns], np.intp)
-        self.rows = np.insert(self.rows, [1] * len(columns), math.nan, axis=1)
+        new = np.full((len(self.rows), len(columns)), math.nan)
+        self.rows = np.hstack([self.rows[:, :1], new, self.rows[:, 1:]])
 
     def collect(self, sheet: Sheet, start: int, awaited: int, late: bool) -> int:
         """Hold rows from `start` on. Return the next row, or its complement (~) once it is full."""
@@ -105,7 +106,7 @@ class Opening:
     ) -> Model:
         model = Model.blank(self.summaries.copy(), channels.copy(), conditions)
         summary, arrays = model.summary, model.arrays
-        limits.set_rates(summary)
+        set_rates(arrays.summaries, arrays.vectors)
         if rough:
             arrays.weights[:], arrays.curves[:] = rough.arrays.weights, rough.arrays.curves
             arrays.terms[s.TERM_MEANS] = rough.arrays.terms[s.TERM_MEANS]
@@ -129,7 +130,7 @@ class Opening:
         return model
 
 
-@kernel
+@inplace_kernel
 def _drop_wild(rows: Floats) -> None:
     """Replace absurd values, and error codes far from a channel's other values, with NaN."""
     for i in range(1, rows.shape[1]):

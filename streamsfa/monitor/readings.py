@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from typing import Any, TypedDict
 
 import numpy as np
@@ -52,6 +52,11 @@ def _number(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+@cache
+def _slow_names(count: int) -> tuple[str, ...]:
+    return tuple(f"slow_{number + 1}" for number in range(count))
+
+
 def _describe_faults(inputs: tuple[Any, ...], codes: NDArray[np.uint8]) -> dict[str, str | None]:
     return {name: FAULTS[code] for name, code in zip(inputs, codes.tolist(), strict=True) if code}
 
@@ -79,20 +84,21 @@ def describe(
     faults: NDArray[np.uint8],
 ) -> Reading:
     """Turn one row of the kernel's table into a reading."""
+    numbers = [value if value - value == 0 else None for value in row]  # None for NaN and infinity
     reading = Reading(
         seq=int(row[SEQ]),
-        time=_number(row[TIME]),
+        time=numbers[TIME],
         status=STATUSES[int(row[STATUS])],
         alarm=row[STATUS] == ALARM,
         severity=SEVERITIES[int(row[SEVERITY])],
-        score=_number(row[SCORE]),
-        wear=_number(row[WEAR]),
-        wear_limit=_number(row[WEAR_LIMIT]),
+        score=numbers[SCORE],
+        wear=numbers[WEAR],
+        wear_limit=numbers[WEAR_LIMIT],
     )
-    for number, value in enumerate(row[FIRST_SLOW:], 1):
-        reading[f"slow_{number}"] = _number(value)
-    for name, value in zip(STATISTICS, row[FIRST_STATISTIC:], strict=False):
-        reading[name] = _number(value)
+    reading.update(zip(_slow_names(len(row) - FIRST_SLOW), numbers[FIRST_SLOW:], strict=True))
+    reading["t2"], reading["te2"], reading["s2"], reading["se2"] = numbers[
+        FIRST_STATISTIC:FIRST_INDEX
+    ]
     reading["adopted"] = row[ADOPTED] == 1
     reading["sensor_faults"] = _describe_faults(inputs, faults) if any(faults.tobytes()) else {}
     reading["contributors"] = (
@@ -114,31 +120,6 @@ class Readings(Mapping[str, NDArray[Any]]):
     table: Floats
     fault_code: NDArray[np.uint8]  # (rows, inputs), indices into FAULTS
 
-    @classmethod
-    def of(cls, inputs: tuple[Any, ...], observed: Floats, **named: Any) -> "Readings":
-        """Make readings from arrays that are named as the attributes are. The rest are blank."""
-        slow = named.pop("slow", np.full((len(observed), 3), np.nan))
-        faults = named.pop("fault_code", np.zeros(observed.shape, np.uint8))
-        table = np.hstack([np.full((len(observed), FIRST_SLOW), np.nan), slow])
-        table[:, [SEQ, STATUS, SEVERITY]], table[:, FIRST_INDEX:FIRST_SHARE] = 0, -1
-        columns: dict[str, int | slice] = {
-            "seq": SEQ,
-            "time": TIME,
-            "status_code": STATUS,
-            "score": SCORE,
-            "wear": WEAR,
-            "wear_limit": WEAR_LIMIT,
-            "adopted": ADOPTED,
-            "statistics": slice(FIRST_STATISTIC, FIRST_INDEX),
-            "top_index": slice(FIRST_INDEX, FIRST_SHARE),
-            "top_share": slice(FIRST_SHARE, FIRST_SLOW),
-            "severity_code": SEVERITY,
-        }
-        expected = np.broadcast_to(named.pop("expected", np.nan), observed.shape)
-        for name, column in named.items():
-            table[:, columns[name]] = column
-        return cls(inputs, observed, expected, table, faults)
-
     @property
     def rows(self) -> int:
         return len(self.table)
@@ -151,7 +132,7 @@ class Readings(Mapping[str, NDArray[Any]]):
     def time(self) -> Floats:
         return self.table[:, TIME]
 
-    @cached_property
+    @property
     def status_code(self) -> NDArray[np.uint8]:
         return self.table[:, STATUS].astype(np.uint8)
 
@@ -245,7 +226,7 @@ class Readings(Mapping[str, NDArray[Any]]):
 
     def __iter__(self) -> Iterator[str]:
         yield from ("seq", "time", "status", "alarm", "severity", "score", "wear", "wear_limit")
-        yield from (f"slow_{number + 1}" for number in range(self.slow.shape[1]))
+        yield from _slow_names(self.slow.shape[1])
         yield from (*STATISTICS, "adopted", "sensor_faults", "contributors")
 
     def __len__(self) -> int:

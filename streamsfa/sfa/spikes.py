@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from streamsfa.core.frames import LARGEST, Floats
-from streamsfa.core.jit import kernel
+from streamsfa.core.jit import kernel, subkernel
 from streamsfa.core.moments import BLOCK
 
 LIMIT = 8.0  # in typical steps: 9σ of white noise
@@ -53,7 +53,7 @@ def _remove(rows: Floats, first: int, typical: Floats) -> int:
                 last = values[t] if values[t] == values[t] else last
             if count:
                 if not typical[j] > 0:
-                    typical[j] = np.sort(steps[:count])[(count - 1) // 2]
+                    typical[j] = _median(steps, count)
                 total, cap = MEMORY * typical[j], LIMIT * typical[j]
                 for t in range(count):
                     total += steps[t] if steps[t] < cap else cap
@@ -76,3 +76,16 @@ def _remove(rows: Floats, first: int, typical: Floats) -> int:
                         continue
                 last = value
     return removed
+
+
+@subkernel
+def _median(values: Floats, count: int) -> float:
+    """Return the lower median of the first `count`. NumPy's takes seconds to compile."""
+    for k in range(count):
+        below = equal = 0
+        for other in range(count):
+            below += values[other] < values[k]
+            equal += values[other] == values[k]
+        if below <= (count - 1) // 2 < below + equal:
+            break
+    return float(values[k])

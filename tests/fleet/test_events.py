@@ -10,6 +10,7 @@ from streamsfa.fleet.events.episodes import QUIET_ROWS
 from streamsfa.fleet.events.pace import OWN
 from streamsfa.monitor import readings as r
 from tests.fleet.feeding import T0, as_json, new_fleet, noise, whole
+from tests.readings import readings_of
 
 batches = pytest.mark.parametrize("batch", [1, 7, 1000])
 
@@ -28,7 +29,7 @@ def announced(statuses, batch=10**6, offsets=None, faults=(), step=1):
     squares = np.take_along_axis(offsets, order, axis=1) ** 2
     fault_code = np.zeros((rows, 2), np.uint8)
     fault_code[list(faults), 0] = r.MISSING
-    readings = r.Readings.of(
+    readings = readings_of(
         ("a", "b"),
         60 + offsets,
         seq=1 + np.arange(rows),

@@ -151,7 +151,7 @@ def test_a_channel_that_warms_up_raises_no_alarm(seed):
 
 def test_sensitivity_multiplies_the_score():
     rows = pump(1100)
-    rows[1000:, 3] += 0.3
+    rows[1000:, 3] += 0.25
     usual, keen = watch(rows), watch(rows, sensitivity=4)
     assert keen["score"][500] == pytest.approx(4 * usual["score"][500])
     assert keen["alarm"][-1]

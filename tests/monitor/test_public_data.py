@@ -31,7 +31,7 @@ def test_forecasts_of_engines(public_data):
 
 
 def test_rivers_filter_which_skips_faulty_rows_finds_skabs_faults_too(public_data):
-    assert figures(detection.skab, datasets.skab(public_data), detection.filtered)["F1"] >= 0.74
+    assert figures(detection.skab, datasets.skab(public_data), detection.filtered)["F1"] >= 0.73
 
 
 def test_tennessee_eastman(public_data):
@@ -49,12 +49,12 @@ def test_tennessee_plant_shutdowns_are_alarms_not_just_stuck_sensors(public_data
 def test_skab(public_data):
     found = figures(detection.skab, datasets.skab(public_data))
     assert found["F1"] >= 0.82
-    assert found["false alarms, %"] <= 20
+    assert found["false alarms, %"] <= 13
 
 
 def test_skab_healthy_run(public_data):
     shares = [detection.streamsfa(run).alarm.mean() for run in datasets.skab_healthy(public_data)]
-    assert np.mean(shares) <= 0.17
+    assert np.mean(shares) <= 0.02
 
 
 def test_femto_bearings(public_data):

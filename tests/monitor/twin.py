@@ -12,8 +12,8 @@ from streamsfa.monitor.kernels import constants as c
 RATE = 1 / c.SHIFT_ROWS
 
 
-def solve(taught, variances, seasoned):
-    """Return the weights, and the variance of each feature's surprise, shift and jump."""
+def solve(taught, variances, seasoned, span):
+    """Return the weights, and each feature's surprise variance, shift variance and wander rate."""
     rows, count = len(taught) - 1, taught.shape[1]
     slow = np.cov(taught[1:].T) + np.outer(taught[1:].mean(axis=0), taught[1:].mean(axis=0))
     fast = np.cov(np.diff(taught, axis=0).T) / RATE**2
@@ -22,10 +22,13 @@ def solve(taught, variances, seasoned):
     samples = rows * RATE / 2 * share / (1 - share)
     slow_features = np.minimum(c.SHIFT_SAMPLES / 2 / samples, 1).sum()
     crowding = (1 - seasoned) * (slow_features / c.CROWD) ** 4
+    brief = (1 - seasoned) / (1 + (span / c.BRIEF_ROWS) ** 4)
+    wanders = brief / (1 + (samples / c.WANDER_SAMPLES) ** 3)
     doubt = (1 + (c.SHIFT_SAMPLES / samples) ** 2) * (1 + c.UNSEASONED * (1 - seasoned) + crowding)
-    surprise = share * (1 + crowding * (1 - share))
-    variances = surprise, doubt * (1 - share + c.SHIFT_FLOOR**2), share + doubt * (1 - share)
-    return W, np.array(variances) / (1 - count / rows) ** 2
+    doubt **= 1 - c.WANDER_TRUST * wanders
+    honesty = (1 - count / rows) ** 2
+    surprise = share * (1 + crowding * (1 - share)) / honesty
+    return W, surprise, doubt * (1 - share + c.SHIFT_FLOOR**2) / honesty, wanders * RATE
 
 
 def run(X, baseline=500):
@@ -33,34 +36,39 @@ def run(X, baseline=500):
     count, mean, variances = X.shape[1], X[:baseline].mean(axis=0), X[:baseline].var(axis=0)
     seasoned = (baseline * c.UNTIMED_SPACING / c.LONGEST_SPAN) ** 2
 
-    def follow(rows, state, features, level_rows, seasoned):
-        level, shift, wear, taught = state
+    def follow(rows, state, features, age):
+        """Yield what is judged of each row: its shift in features, less their wandering."""
+        level, shift, wear, wander, taught = state
+        level_rate = 1 / ((c.LEVEL_AGE + seasoned) * age)
+        W, usual, _, wander_rate = features or (np.eye(count), np.inf, None, 0)
         for residual in rows - mean:
             surprise, step = residual - level - shift, residual - wear
-            if features:
-                size = np.sum((surprise @ features[0]) ** 2 / features[1][0])
-                surprise *= min(1, c.CLIP * np.sqrt((count + 2) / size))
+            sizes = (surprise @ W) ** 2 / usual
+            surprise *= min(1, c.CLIP * np.sqrt((count + 2) / max(sizes.sum(), 1e-9)))
             wear += step / max(c.WEAR_SHARE * baseline, c.WEAR_ROWS)
             value = shift + surprise - seasoned * (wear - level)
             taught.append(taught[-1] + RATE * (value - taught[-1]))
             shift += RATE * surprise
-            level += shift / level_rows
-            yield shift
+            whole, followed = shift @ W, wander @ W
+            yield whole - followed
+            followed += (sizes < c.WANDER_JUMP**2) * wander_rate * (whole - followed)
+            followed = np.clip((1 - level_rate) * followed, whole.clip(max=0), whole.clip(min=0))
+            wander[:] = followed @ np.linalg.inv(W)
+            level += level_rate * shift
 
     features = None
     for _ in range(2):  # the second pass over the baseline is clipped by the first's features
-        state = *np.zeros((3, count)), [np.zeros(count)]
-        list(follow(X[:baseline], state, features, c.LEVEL_AGE * baseline, seasoned))
-        features = solve(np.array(state[3]), variances, seasoned)
+        state = *np.zeros((4, count)), [np.zeros(count)]
+        list(follow(X[:baseline], state, features, baseline))
+        features = solve(np.array(state[-1]), variances, seasoned, baseline)
 
     shifts, done = [], baseline
     joint_limit = c.JOINT_LIMIT * stats.chi2.isf(stats.norm.sf(c.CHANCE), count)
     while done < len(X):
-        rows = X[done : done + int(c.SOLVE_GROWTH * done)]
-        precision = features[0] / features[1][1] @ features[0].T
-        for shift in follow(rows, state, features, c.LEVEL_AGE * done, seasoned):
-            single = np.max((precision @ shift) ** 2 / np.diag(precision)) / c.SHIFT_LIMIT**2
-            shifts.append((single, shift @ precision @ shift / joint_limit))
+        rows, (W, _, variance, _) = X[done : done + int(c.SOLVE_GROWTH * done)], features
+        for shift in follow(rows, state, features, done):
+            single = np.max((W @ (shift / variance)) ** 2 / (W**2 @ (1 / variance)))
+            shifts.append((single / c.SHIFT_LIMIT**2, np.sum(shift**2 / variance) / joint_limit))
         done += len(rows)
-        features = solve(np.array(state[3]), variances, seasoned)
+        features = solve(np.array(state[-1]), variances, seasoned, baseline)
     return np.array(shifts)

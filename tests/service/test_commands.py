@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamsfa.monitor.readings import Readings
 from streamsfa.service import status, timeouts
 from streamsfa.views.overview import AssetState
 from tests.mqtt.broker import wait_for
+from tests.readings import readings_of
 from tests.service.site import (
     BASELINE,
     FILES,
@@ -245,7 +245,7 @@ def test_one_outage_is_not_taken_for_an_assets_pace(timed):
     state, now = AssetState("pump"), 0.0
     for wait in [60] * 10 + [2 * 86_400, 60]:
         now += wait
-        rows = Readings.of(("a",), np.zeros((1, 1)), time=now) if timed else None
+        rows = readings_of(("a",), np.zeros((1, 1)), time=now) if timed else None
         state = replace(state, **status.heard(state, now, now, rows), time=now if timed else None)
         assert state.pause <= 60
     assert state.pause == 60

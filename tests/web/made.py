@@ -3,8 +3,9 @@
 import numpy as np
 
 from streamsfa.fleet.output import Output
-from streamsfa.monitor.readings import ALARM, OK, Readings
+from streamsfa.monitor.readings import ALARM, OK
 from streamsfa.views.rollup import Backlog
+from tests.readings import readings_of
 
 EPOCH = 1_500_000_000.0
 
@@ -14,7 +15,7 @@ def made(first, rows, asset="pump", step=60.0, inputs=("a", "b"), alarms=(), tim
     seq = np.arange(first, first + rows)
     spike = np.isin(seq, alarms)
     observed = np.where(spike, -123.0, np.sin(seq))[:, None] + np.arange(len(inputs))
-    readings = Readings.of(
+    readings = readings_of(
         inputs,
         named.pop("observed", observed),
         seq=seq,

@@ -11,7 +11,7 @@ from streamsfa.core.frames import Floats
 from streamsfa.core.jit import subkernel
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.kernels import state as s
-from streamsfa.monitor.kernels.features import SWEEPS, along, correct, inner, project
+from streamsfa.monitor.kernels.features import SWEEPS, along, correct, inner, project, pull_back
 from streamsfa.monitor.kernels.state import Record, Table
 
 SHIFTED, JUMPED, NOISY, WORN = range(4)  # what there is to explain
@@ -84,7 +84,7 @@ def expect(summary: Record, channels: Table, vectors: Floats, weights: Floats) -
     """
     count = vectors.shape[1]
     for i in range(count):
-        vectors[s.HEALTHY, i], vectors[s.PARTS, i] = vectors[s.RESIDUAL, i], 0.0
+        vectors[s.HEALTHY, i] = vectors[s.RESIDUAL, i]
     project(vectors, weights, s.TRACKING, s.RESIDUAL, s.SPARE)
     for _ in range(SWEEPS if summary.named[1] >= 0 else 1):
         for rank in range(r.TOP):
@@ -92,12 +92,7 @@ def expect(summary: Record, channels: Table, vectors: Floats, weights: Floats) -
             if i >= 0:
                 off = correct(vectors, weights, s.TRACKING, s.SPARE, s.BY_JUMP, i)
                 vectors[s.HEALTHY, i] -= off
-    size = 0.0
-    for j in range(count):
-        weighted = vectors[s.SPARE, j] * vectors[s.BY_JUMP, j]
-        size += weighted * vectors[s.SPARE, j]
-        for i in range(count):
-            vectors[s.PARTS, i] += weights[s.TRACKING, j, i] * weighted
+    size = pull_back(vectors, weights, s.SPARE, s.BY_JUMP, s.PARTS)
     belief = (summary.jump_limit / size) ** 2 if size > summary.jump_limit else 1.0
     if channels[count - 1].delay:  # a lone sensor's past shares its fault
         belief = 0.0

@@ -23,6 +23,8 @@ def tick(clock: Record, time: float, running: bool) -> None:
     again = math.isnan(time) or spacing / 2 < clock.spacing < spacing * 2
     if not spacing >= 0:  # the first row, or a clock that went back
         clock.spacing = -1.0
+    elif clock.spacing < 0 < clock.usual:  # it may only undo that step back, so it tells nothing
+        clock.spacing = clock.usual
     elif spacing <= c.GAP_SPACINGS * clock.usual:
         clock.step = spacing
         if spacing:
@@ -34,7 +36,7 @@ def tick(clock: Record, time: float, running: bool) -> None:
     else:
         if spacing <= c.SHORT_STOP * min(clock.baseline_seconds, c.LONGEST_SPAN):
             clock.age += spacing - clock.step
-        if clock.spacing > 0:  # or this only undoes a step back
+        if clock.spacing > 0:
             clock.hole = spacing - clock.step
             clock.away += clock.hole
         clock.spacing = spacing

@@ -61,7 +61,10 @@ def follow(summary: Record, channels: Table, first: int, terms: Floats) -> bool:
                 piece = _piece(place, number, summary.lagged_pieces)
                 terms[s.TERMS, at] = kept * terms[s.TERMS, at] + rate * piece
                 at += 1
-    if summary.hole and summary.lags:
+    if summary.lags and not known:  # the lags go on from a wrong value, as after a hole
+        stale = 1 - (1 - math.sqrt(summary.unsure)) * math.exp(-summary.step / c.LAGS[-1])
+        summary.unsure = stale**2
+    elif summary.hole and summary.lags:
         summary.unsure = max(summary.unsure, math.expm1(-summary.hole / c.LAGS[-1]) ** 2)
     elif summary.unsure:
         summary.unsure *= math.exp(-2 * summary.step / c.LAGS[1]) * (summary.unsure > 1e-12)

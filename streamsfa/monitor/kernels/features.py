@@ -30,8 +30,22 @@ def project_both(vectors: Floats, weights: Floats) -> None:
             shift += weights[s.TRACKING, j, i] * vectors[s.SHIFT, i]
             residual += weights[s.REFERENCE, j, i] * vectors[s.RESIDUAL, i]
             wear += weights[s.REFERENCE, j, i] * vectors[s.WEAR, i]
-        vectors[s.OF_SURPRISE, j], vectors[s.OF_SHIFT, j] = surprise, shift
+        vectors[s.OF_SURPRISE, j], vectors[s.OF_SHIFT, j] = surprise, shift - vectors[s.WANDER, j]
         vectors[s.OF_RESIDUAL, j], vectors[s.OF_WEAR, j] = residual, wear
+
+
+@subkernel
+def pull_back(vectors: Floats, weights: Floats, features: int, by: int, target: int) -> float:
+    """Find how hard a vector of tracking features pulls at each sensor, and return its size."""
+    count, size = vectors.shape[1], 0.0
+    for i in range(count):
+        vectors[target, i] = 0.0
+    for j in range(count):
+        weighted = vectors[features, j] * vectors[by, j]
+        size += weighted * vectors[features, j]
+        for i in range(count):
+            vectors[target, i] += weights[s.TRACKING, j, i] * weighted
+    return size
 
 
 @subkernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
-from streamsfa.core.jit import kernel
+from streamsfa.core.jit import inplace_kernel
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.kernels import clock
 from streamsfa.monitor.kernels.sensors import is_sound
@@ -21,7 +21,7 @@ RULE = np.dtype(
 )
 
 
-@kernel
+@inplace_kernel
 def begin(values: Floats, times: Floats, seq: int, rules: Table, table: Floats) -> None:
     """Start a blank reading for each row, and note which rules hold.
 
@@ -29,7 +29,7 @@ def begin(values: Floats, times: Floats, seq: int, rules: Table, table: Floats) 
     reading for `enforce`.
     """
     for t in range(len(values)):
-        time = times[t]  # which may lie in the table
+        time = times[t] if math.isfinite(times[t]) else math.nan  # it may lie in the table
         for column in range(table.shape[1]):
             table[t, column] = math.nan
         table[t, r.SEQ], table[t, r.TIME] = seq + t + 1, time
@@ -46,7 +46,7 @@ def begin(values: Floats, times: Floats, seq: int, rules: Table, table: Floats) 
                 table[t, r.SEVERITY], table[t, r.BROKEN] = rule.severity, rule.column
 
 
-@kernel
+@inplace_kernel
 def enforce(table: Floats) -> None:
     """Give each reading its severity. A broken hard limit is an alarm, and is named first."""
     for reading in table:
@@ -68,7 +68,7 @@ def enforce(table: Floats) -> None:
                 break
 
 
-@kernel
+@inplace_kernel
 def collect(
     values: Floats,
     table: Floats,
@@ -101,7 +101,7 @@ def collect(
     return len(values)
 
 
-@kernel
+@inplace_kernel
 def is_over(summaries: Table) -> bool:
     """Whether the baseline is complete."""
     return clock.baseline_is_over(summaries[0])

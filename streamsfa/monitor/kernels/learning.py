@@ -60,22 +60,19 @@ def teach_curves(
 
 
 @subkernel
-def follow_health(summary: Record, vectors: Floats, jump: float) -> None:
-    """Move the level, and remember the worst jump and noise that have passed with no alarm."""
-    lasting = min(jump, summary.jumps[0], summary.jumps[1])
-    summary.jumps[1], summary.jumps[0] = summary.jumps[0], jump
-    if summary.held:
-        summary.rising[0] = summary.rising[1] = 0.0
-        return
-    for i in range(vectors.shape[1]):
-        vectors[s.LEVEL, i] += summary.level_rate * vectors[s.SHIFT, i]
-        vectors[s.TOLERANCE, i] = 1 + summary.fading * (vectors[s.TOLERANCE, i] - 1)
-    for kind, size in enumerate((lasting, summary.noise - vectors.shape[1])):
-        summary.peaks[kind] *= summary.fading
-        summary.rising[kind] = max(summary.rising[kind], size)
-        if size < summary.rising[kind] / 4:
-            summary.peaks[kind] = max(summary.peaks[kind], summary.rising[kind])
-            summary.rising[kind] = 0.0
+def follow_level(summary: Record, vectors: Floats, sensitivity: float) -> None:
+    """Move the level, and follow the features that wander, unless they jump or cause an alarm."""
+    rate = 0.0 if summary.held else summary.level_rate
+    most = c.SUSPECT * summary.shift_limit / sensitivity if summary.held else math.inf
+    summary.unfaded += not summary.held
+    for j in range(vectors.shape[1]):
+        shift, wander = vectors[s.OF_SHIFT, j], vectors[s.WANDER, j]
+        surprise = vectors[s.OF_SURPRISE, j] ** 2 * vectors[s.BY_SURPRISE, j]
+        follows = (surprise < c.WANDER_JUMP**2) & (shift**2 * vectors[s.BY_SHIFT, j] < most)
+        whole = wander + shift
+        wander = (1 - rate) * (wander + follows * vectors[s.WANDER_RATE, j] * shift)
+        vectors[s.WANDER, j] = min(max(wander, min(whole, 0.0)), max(whole, 0.0))  # it only excuses
+        vectors[s.LEVEL, j] += rate * vectors[s.SHIFT, j]
 
 
 @subkernel
@@ -91,17 +88,23 @@ def follow_episode(summary: Record, vectors: Floats, weights: Floats) -> None:
     fresh = not summary.episode_open
     if fresh:
         summary.episode_rows = summary.episode_drifted = 0
-        summary.episode_open, summary.episode_peak = 1, 0.0
+        summary.episode_peak = 0.0
+    summary.episode_drifted |= summary.drifting
     for i in range(vectors.shape[1]):
         if fresh:
             vectors[s.EPISODE, i] = vectors[s.EPISODE_STEPS, i] = 0.0
-            vectors[s.RECENT, i] = vectors[s.LAST, i]
+            vectors[s.RECENT, i] = vectors[s.LEVEL, i]
+            vectors[s.LAST, i] = vectors[s.RESIDUAL, i]
         vectors[s.EPISODE, i] += vectors[s.RESIDUAL, i]
         vectors[s.EPISODE_STEPS, i] += (vectors[s.RESIDUAL, i] - vectors[s.LAST, i]) ** 2
         vectors[s.RECENT, i] += RECENT_RATE * (vectors[s.RESIDUAL, i] - vectors[s.RECENT, i])
+        vectors[s.LAST, i] = vectors[s.RESIDUAL, i]
+        # An alarm is a change from the level, and a drift is one from the baseline.
+        vectors[s.PARTS, i] = vectors[s.RECENT, i] - vectors[s.LEVEL, i] * (
+            1 - summary.episode_drifted
+        )
     summary.episode_rows += 1
-    summary.episode_drifted |= summary.drifting
-    project(vectors, weights, s.TRACKING, s.RECENT, s.SPARE)
+    project(vectors, weights, s.TRACKING, s.PARTS, s.SPARE)
     summary.episode_peak = max(summary.episode_peak, inner(vectors, s.SPARE, s.SPARE, s.BY_JUMP))
 
 

@@ -45,7 +45,6 @@ SUMMARY = np.dtype(
         ("shift_rate", "f8"),
         ("wear_rate", "f8"),
         ("level_rate", "f8"),
-        ("fading", "f8"),  # the share of tolerances and peaks that each row keeps
         ("seasoned", "f8"),  # from 0 to 1, as the span nears two weeks
         ("span", "f8"),  # in rows
         ("shift_limit", "f8"),  # these are squares of deviations
@@ -74,9 +73,10 @@ SUMMARY = np.dtype(
         ("novelty", "f8"),  # of the conditions, averaged like the shift
         ("cycling", "i8"),  # 1 while changes that come and go are taken as the machine's cycle
         ("alarm_rows", "i8"),
-        ("alarm_shift", "f8"),  # its largest
-        ("alarm_sensor", "i8"),
-        ("last_passing", "i8"),  # the row at which an alarm last ended by itself
+        ("excursion", "f8"),  # the peak of a high score that has not passed yet
+        ("excursion_sensor", "i8"),
+        ("excursion_side", "i8"),  # the row of its tolerance
+        ("unfaded", "i8"),  # healthy rows since the tolerances last faded
         ("streak", "i8"),  # rows in a row that speak for changing `alarm`
         ("worn_rows", "i8"),  # in a row over the wear limit
         ("drifting", "i8"),
@@ -129,18 +129,20 @@ CHANNEL = np.dtype(
     SHIFT,  # the quickest average of what the level leaves
     WEAR,  # an average of the residual
     TAUGHT,  # the shift, without the alarms: the series whose slow features are sought
-    TOLERANCE,  # times the limit
+    TOLERANCE_UP,  # times the limit
+    TOLERANCE_DOWN,
+    EXPLAINED,  # the share of its variance that the conditions account for
     JITTER,  # each sensor's recent part in the noise
     ADDED_NOISE,  # its part of the square of wear
     VARIANCE,  # of the residual, in the baseline
     BASELINE_NOISE,  # its variance, given the other sensors
     ACCEPTED_NOISE,
-    LAST,  # the last residual
-    RECENT,  # an average of the last few, in an episode
+    LAST,  # the last residual, in an episode
+    RECENT,  # an average of the last few
     EPISODE,  # their sum over the episode
     EPISODE_STEPS,  # the sum of the squares of their steps
     ACCEPTED,  # the first of `MOST_ACCEPTED`
-) = range(19)
+) = range(21)
 MOST_ACCEPTED = 4
 
 (
@@ -149,13 +151,17 @@ MOST_ACCEPTED = 4
     BY_SHIFT,
     BY_JUMP,
     BY_WEAR,
-    BY_BASELINE,  # as `BY_WEAR` was when the baseline ended
-    SLOWNESS,  # of the baseline's features
-    # The variance by which a sensor is judged, given the others.
+    # The same four for each sensor: its variance, given the others.
+    SENSOR_BY_SURPRISE,
     SENSOR_BY_SHIFT,
     SENSOR_BY_JUMP,
     SENSOR_BY_WEAR,
-    # Room to work in. The first four are vectors of sensors, as features.
+    # More for each feature.
+    BY_BASELINE,  # as `BY_WEAR` was when the baseline ended
+    SLOWNESS,  # of the baseline's features
+    WANDER,  # the part of the shift that is put down to its wandering
+    WANDER_RATE,
+    # Room for a row to work in. The first four are vectors of sensors, as features.
     OF_SURPRISE,
     OF_SHIFT,
     OF_RESIDUAL,
@@ -164,16 +170,24 @@ MOST_ACCEPTED = 4
     PARTS,
     HEALTHY,
     VECTORS,  # how many there are
-) = range(ACCEPTED + MOST_ACCEPTED, ACCEPTED + MOST_ACCEPTED + 17)
+) = range(ACCEPTED + MOST_ACCEPTED, ACCEPTED + MOST_ACCEPTED + 20)
+FOR_SENSORS = SENSOR_BY_SURPRISE - BY_SURPRISE
+
+# A solve uses the same room, for variances of sensors.
+WHOLE = OF_SURPRISE  # with what the conditions explain
+SLACK = OF_SHIFT  # fast variance that is no sign of added noise
+FLOOR = OF_RESIDUAL  # slow variance that it is taken to have, beyond what was measured
+WEAR_FLOOR = OF_WEAR  # and more of that, for wear
 
 TRACKING, REFERENCE = 0, 1  # the first axis of `Arrays.weights`
 TERMS, TERM_MEANS, CENTRED = range(3)  # the rows of `Arrays.terms`
+REHEARSED = 5  # of the first `Arrays`
 TRAIL_STRETCHES = 48
 ROWS, WHEN, WEAR_THEN, FIRST_RESIDUAL = range(4)  # the columns of `Arrays.trail`
 
 
 class Arrays(NamedTuple):
-    """Kernels take these as separate arguments, which is faster. The first five are small."""
+    """Kernels take these as separate arguments, which is faster."""
 
     summaries: Table
     channels: Table
@@ -185,3 +199,7 @@ class Arrays(NamedTuple):
     curve_rows: Floats  # terms and sensors that wait to be learned
     shift_rows: Floats  # `TAUGHT`: the last row that was learned, and those that wait
     trail: Floats  # sums over stretches of rows, which grow with their age
+
+    def rehearsal(self) -> "Arrays":
+        """Return the same, with copies of all that a row changes even if it is not learned."""
+        return Arrays(*(array.copy() for array in self[:REHEARSED]), *self[REHEARSED:])

@@ -6,7 +6,7 @@ from streamsfa.core.frames import Floats
 from streamsfa.core.jit import subkernel
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
-from streamsfa.monitor.kernels.features import inner, project
+from streamsfa.monitor.kernels.features import inner, project, pull_back
 from streamsfa.monitor.kernels.state import Record
 
 Statistics = tuple[float, float, float, float]  # as in `readings.STATISTICS`
@@ -30,7 +30,7 @@ def take_surprise(
     taken = math.sqrt(most / surprise) if surprise > most else 1.0
     noise = min(surprise, c.NOISE_CLIP**2 * (count + 2))
     summary.noise += summary.shift_rate * (1 - absent / count) * (noise - summary.noise)
-    mended = shift > summary.jump_limit / 2 and observed < shift / 4
+    mended = shift > summary.jump_limit / 2 and observed < c.MENDED * shift
     if mended:
         summary.noise += QUICK * (count - summary.noise)
     summary.cycling |= mended and summary.alarm
@@ -44,41 +44,54 @@ def take_surprise(
 @subkernel
 def judge(
     summary: Record, vectors: Floats, weights: Floats, jump: float, sensitivity: float
-) -> tuple[Statistics, int]:
-    """Return the statistics as shares of their limits, and the sensor that has shifted most."""
+) -> tuple[Statistics, int, int]:
+    """Return the statistics as shares of their limits, the sensor most shifted, and its side."""
     count = vectors.shape[1]
-    for i in range(count):
-        vectors[s.PARTS, i] = 0.0
-    joint = 0.0
-    for j in range(count):
-        weighted = vectors[s.OF_SHIFT, j] * vectors[s.BY_SHIFT, j]
-        joint += weighted * vectors[s.OF_SHIFT, j]
-        for i in range(count):
-            vectors[s.PARTS, i] += weights[s.TRACKING, j, i] * weighted
-    single = largest = 0.0
-    worst = 0
-    for i in range(count):
-        part = vectors[s.PARTS, i] ** 2 * vectors[s.SENSOR_BY_SHIFT, i]
-        single = max(single, part / vectors[s.TOLERANCE, i] ** 2)
-        if part > largest:
-            largest, worst = part, i
-    keenness = sensitivity / vectors[s.TOLERANCE, worst] ** 2
-    single *= sensitivity / summary.shift_limit
+    joint = pull_back(vectors, weights, s.OF_SHIFT, s.BY_SHIFT, s.PARTS)
+    single, worst = _single(vectors)
+    side = s.TOLERANCE_UP + (vectors[s.PARTS, worst] < 0)
+    keenness = sensitivity / vectors[side, worst] ** 2
     joint *= keenness / summary.joint_limit
     jump *= keenness / max(summary.jump_limit, c.JUMP_MARGIN * summary.peaks[0])
     noise = keenness * max(summary.noise - count, 0.0)
     noise /= max(summary.noise_limit, c.NOISE_MARGIN * summary.peaks[1])
-    left = _homeward(vectors, weights) if max(single, joint, jump) > c.CLEAR else 1.0
-    return (single * left, joint * left, jump * left, noise), worst
+    if max(single * sensitivity / summary.shift_limit, joint, jump) > c.SUSPECT:
+        left = _excuse_repairs(summary, vectors, weights)
+        single, joint, jump = _single(vectors)[0], joint * left, jump * left
+    return (single * sensitivity / summary.shift_limit, joint, jump, noise), worst, side
 
 
 @subkernel
-def _homeward(vectors: Floats, weights: Floats) -> float:
-    """Return a factor under 1 if the shift undoes the level, as a repair does: that is no fault."""
+def _single(vectors: Floats) -> tuple[float, int]:
+    """Return the largest squared shift of a sensor for its tolerance, and which moved most."""
+    single = largest = 0.0
+    worst = 0
+    for i in range(vectors.shape[1]):
+        pull = vectors[s.PARTS, i]
+        part = pull**2 * vectors[s.SENSOR_BY_SHIFT, i]
+        tolerance = vectors[s.TOLERANCE_DOWN, i] if pull < 0 else vectors[s.TOLERANCE_UP, i]
+        single = max(single, part / tolerance**2)
+        if part > largest:
+            largest, worst = part, i
+    return single, worst
+
+
+@subkernel
+def _excuse_repairs(summary: Record, vectors: Floats, weights: Floats) -> float:
+    """A shift that undoes the level is a repair, and no fault.
+
+    Take it off each sensor's pull, and return the share of the joint statistics that is left.
+    """
     project(vectors, weights, s.TRACKING, s.LEVEL, s.SPARE)
+    level = pull_back(vectors, weights, s.SPARE, s.BY_SHIFT, s.HEALTHY)
+    for i in range(vectors.shape[1]):
+        pull, earlier = vectors[s.PARTS, i], vectors[s.HEALTHY, i]
+        if pull * earlier < 0:
+            limit = math.sqrt(summary.shift_limit / vectors[s.SENSOR_BY_SHIFT, i])
+            undone = min(max(abs(earlier) - c.REPAIR * limit, 0.0), abs(pull))
+            vectors[s.PARTS, i] -= math.copysign(undone, pull)
     shift = inner(vectors, s.OF_SHIFT, s.OF_SHIFT, s.BY_SHIFT)
-    whole = shift + 2 * inner(vectors, s.OF_SHIFT, s.SPARE, s.BY_SHIFT)
-    whole += inner(vectors, s.SPARE, s.SPARE, s.BY_SHIFT)
+    whole = shift + 2 * inner(vectors, s.OF_SHIFT, s.SPARE, s.BY_SHIFT) + level
     return max(whole, 0.0) / shift if whole < shift else 1.0
 
 
@@ -110,7 +123,7 @@ def update_drift(
     for i in range(vectors.shape[1]):
         vectors[s.HEALTHY, i] = vectors[s.LEVEL, i] + vectors[s.SHIFT, i]
     project(vectors, weights, s.REFERENCE, s.HEALTHY, s.SPARE)
-    if inner(vectors, s.SPARE, s.SPARE, s.BY_WEAR) < (wear**2 - summary.added_noise) / 4:
+    if inner(vectors, s.SPARE, s.SPARE, s.BY_WEAR) < c.MENDED * (wear**2 - summary.added_noise):
         for i in range(vectors.shape[1]):
             vectors[s.WEAR, i] += summary.shift_rate * (vectors[s.HEALTHY, i] - vectors[s.WEAR, i])
     elif summary.worn_rows > c.SHIFT_ROWS or (summary.worn_rows and summary.episode_open):
@@ -118,24 +131,11 @@ def update_drift(
 
 
 @subkernel
-def update_alarm(summary: Record, vectors: Floats, score: float, shift: float, worst: int) -> None:
-    """Raise or clear the alarm. Those that keep passing widen their sensor's limits."""
-    summary.alarm_shift = max(summary.alarm_shift, shift) if summary.alarm else 0.0
-    # Under a short span's wide limits, a jump may leave a shift inside them, which must go too.
-    left = summary.alarm_shift / (2 if summary.alarm_shift > 1 else 4)
-    gone = score < c.CLEAR and shift < max(left, c.SUSPECT / 2, summary.seasoned)
-    contrary = gone if summary.alarm else score > 1
+def update_alarm(summary: Record, score: float) -> None:
+    """Raise or clear the alarm. The longer it has lasted, the longer it takes to clear."""
+    contrary = score < c.CLEAR if summary.alarm else score > 1
     summary.streak = summary.streak + 1 if contrary else 0
     summary.alarm_rows = summary.alarm_rows + 1 if summary.alarm else 0
-    patience = min(c.CLEAR_SHARE * summary.alarm_rows, 0.5 / summary.shift_rate)
-    if summary.streak < max(c.RAISE_ROWS, patience):
-        return
-    summary.alarm, summary.streak = 1 - summary.alarm, 0
-    if summary.alarm:
-        summary.alarm_sensor = worst
-        return
-    since = summary.rows - summary.last_passing
-    if summary.last_passing and since < c.RECURRENCE * max(summary.span, c.OPENING_ROWS):
-        tolerance = c.TOLERANCE_STEP * vectors[s.TOLERANCE, summary.alarm_sensor]
-        vectors[s.TOLERANCE, summary.alarm_sensor] = min(tolerance, c.MOST_TOLERANCE)
-    summary.last_passing = summary.rows
+    patience = min(c.CLEAR_SHARE * summary.alarm_rows, 1 / summary.shift_rate)
+    if summary.streak >= max(c.RAISE_ROWS, patience):
+        summary.alarm, summary.streak = 1 - summary.alarm, 0

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
-from streamsfa.core.jit import kernel, subkernel
+from streamsfa.core.jit import inplace_kernel, subkernel
 from streamsfa.monitor import readings as r
 from streamsfa.monitor.kernels import (
     blame,
@@ -15,6 +15,7 @@ from streamsfa.monitor.kernels import (
     learning,
     residuals,
     sensors,
+    tolerance,
     verdict,
 )
 from streamsfa.monitor.kernels import constants as c
@@ -25,7 +26,7 @@ from streamsfa.monitor.kernels.state import Record, Table
 LEAST_SOLVE_ROWS = 16
 
 
-@kernel
+@inplace_kernel
 def watch(
     values: Floats,
     table: Floats,
@@ -48,16 +49,12 @@ def watch(
     """Fill in the readings from row `start` on, until a buffer is full or a solve is due.
 
     Returns the next row, or its complement (~) if the model needs tending first. Unless `learn`
-    is set, it judges one row, on a copy of the state. If `expected` has no columns, nothing is
-    explained.
+    is set, it judges one row, and must be given a rehearsal of the arrays. If `expected` has no
+    columns, nothing is explained.
     """
-    if not learn:
-        summaries, channels, vectors = summaries.copy(), channels.copy(), vectors.copy()
-        terms, history = terms.copy(), history.copy()
-    count = vectors.shape[1]
+    summary, count = summaries[0], vectors.shape[1]
     for t in range(start, len(values) if learn else start + 1):
-        # Within the loop, since a record does not keep its array alive, and these may be copies.
-        summary, reading = summaries[0], table[t]
+        reading = table[t]
         if reading[r.STATUS] == r.IDLE:
             clock.tick(summary, reading[r.TIME], False)
             continue
@@ -77,12 +74,13 @@ def watch(
         # The slow features of the rest, and the verdict.
         project_both(vectors, weights)
         taken, jump = verdict.take_surprise(summary, vectors, doubt, absent)
-        statistics, worst = verdict.judge(summary, vectors, weights, jump, sensitivity)
+        statistics, worst, side = verdict.judge(summary, vectors, weights, jump, sensitivity)
         score = max(*statistics, frozen)
         wear = verdict.take_wear(summary, vectors)
         if summary.judging:
             wear_limit = math.sqrt(summary.wear_limit / sensitivity)
-            verdict.update_alarm(summary, vectors, score, statistics[0], worst)
+            tolerance.follow_excursion(summary, vectors, score / sensitivity, worst, side)
+            verdict.update_alarm(summary, score)
             verdict.update_drift(summary, vectors, weights, wear, wear_limit)
             status = r.ALARM if summary.alarm else r.DRIFTING if summary.drifting else r.OK
             blame.follow_noise(summary, vectors, weights, statistics[3] > c.CLEAR / 2)
@@ -115,7 +113,8 @@ def watch(
                 summary.leverage += min(leverage, c.SOLVE_LEVERAGE / LEAST_SOLVE_ROWS)
             if not summary.held:
                 learning.teach_features(summary, channels, vectors, shift_rows, taken, doubt)
-        learning.follow_health(summary, vectors, jump)
+        learning.follow_level(summary, vectors, sensitivity)
+        tolerance.follow_peaks(summary, count, jump)
         if flagged:
             learning.follow_episode(summary, vectors, weights)
         summary.episode_open = flagged
@@ -123,8 +122,6 @@ def watch(
             learning.extend_trail(summary, vectors, trail, wear)
         if len(history):
             learning.extend_history(channels, history, statistics[2] > 1 and not summary.alarm)
-        for i in range(count):
-            vectors[s.LAST, i] = vectors[s.RESIDUAL, i]
 
         summary.due -= 1
         if summary.leverage > c.SOLVE_LEVERAGE or (young and clock.baseline_is_over(summary)):
