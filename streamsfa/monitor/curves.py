@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,6 +12,7 @@ from streamsfa.core.frames import Floats
 from streamsfa.core.moments import ROWS, Moments
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
+from streamsfa.monitor.kernels.conditions import BAND
 from streamsfa.monitor.kernels.state import Arrays, Record
 
 MOST_CONDITIONS = 64  # a row's cost grows with their square
@@ -19,6 +21,7 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 GUESS = "auto"  # among patterns, it stands for the plain names
 
 
+@lru_cache(maxsize=4096)  # a fleet's assets share their names
 def is_plain_condition(name: Hashable) -> bool:
     """Tell whether a name plainly says that the channel drives the machine.
 
@@ -70,12 +73,21 @@ def fit(arrays: Arrays, moments: Moments) -> None:
     arrays.vectors[s.CENTRE] = moments.means[ROWS, count:]
     if not count:
         return
-    scatter, sensors = moments.scatters[ROWS], arrays.vectors.shape[1]
+    scatter = moments.scatters[ROWS]
     ridge = np.where(np.arange(count) < _first_lag(summary), c.RIDGE, c.LAG_RIDGE)
     gram = scatter[:count, :count] + np.diag(ridge * summary["span"] / c.STRETCHES)
     root = lapack.dtrtri(lapack.dpotrf(gram, lower=1)[0], lower=1)[0]
-    arrays.curves[: sensors * count] = (scatter[count:, :count] @ root.T @ root).ravel()
-    arrays.curves[sensors * count :] = root[np.tri(count, dtype=bool)]
+    arrays.curves[:] = scatter[count:, :count] @ root.T @ root
+    at = 0
+    for end in band_ends(count):
+        band = root[(end - 1) // BAND * BAND : end, :end]
+        arrays.whitener[: len(band), at : at + end] = band
+        at += end
+
+
+def band_ends(count: int) -> list[int]:
+    """Cut a lower triangle into bands of rows, and return how many columns each needs."""
+    return [min(end, count) for end in range(BAND, count + BAND, BAND)]
 
 
 def widen(arrays: Arrays, moments: Moments) -> Moments:

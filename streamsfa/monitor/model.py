@@ -16,6 +16,7 @@ from streamsfa.monitor import curves, limits
 from streamsfa.monitor.inputs import Sheet
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
+from streamsfa.monitor.kernels.conditions import BAND
 from streamsfa.monitor.kernels.gate import is_over
 from streamsfa.monitor.kernels.schedule import set_rates
 from streamsfa.monitor.kernels.state import Arrays, Record, Table
@@ -51,7 +52,8 @@ class Model:
             terms=np.zeros((3, terms)),
             history=np.full(channels["delay"].max(), math.nan),
             weights=np.array([np.eye(count)] * 2),
-            curves=np.zeros(count * terms + terms * (terms + 1) // 2),
+            curves=np.zeros((count, terms)),
+            whitener=np.zeros((BAND, sum(curves.band_ends(terms))), np.float32),
             curve_rows=np.zeros((0, terms + count)),
             shift_rows=np.zeros((1, count)),
             trail=np.zeros((s.TRAIL_STRETCHES, s.FIRST_RESIDUAL + count)),

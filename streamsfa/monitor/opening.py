@@ -109,6 +109,7 @@ class Opening:
         set_rates(arrays.summaries, arrays.vectors)
         if rough:
             arrays.weights[:], arrays.curves[:] = rough.arrays.weights, rough.arrays.curves
+            arrays.whitener[:] = rough.arrays.whitener
             arrays.terms[s.TERM_MEANS] = rough.arrays.terms[s.TERM_MEANS]
             for rows in s.CENTRE, slice(s.BY_SURPRISE, None):
                 arrays.vectors[rows] = rough.arrays.vectors[rows]
@@ -180,8 +181,9 @@ def _profile(values: Floats) -> Table:
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     magnitude, varies = np.maximum(-low, high), high > low
     channels["column"], channels["absence"] = np.arange(len(channels)), 1
-    channels["mean"] = mean = low + (values - low).mean(axis=0, where=known)
-    deviation = np.sqrt(((values - mean) ** 2).mean(axis=0, where=known))
+    counts = known.sum(axis=0)
+    channels["mean"] = mean = low + np.fmax(values - low, 0).sum(axis=0) / counts  # NaN adds 0
+    deviation = np.sqrt(np.fmax((values - mean) ** 2, 0).sum(axis=0) / counts)
     least = np.where(magnitude, magnitude, 1) * np.where(varies, ROUNDING, CONSTANT_DEVIATION)
     channels["deviation"] = np.maximum(deviation, least)
     channels["ceiling"] = np.where(varies, np.minimum(c.WILD_FACTOR * magnitude, ABSURD), ABSURD)
@@ -189,7 +191,7 @@ def _profile(values: Floats) -> Table:
     channels["digit"] = channels["next_digit"] = channels["coarsest"]
     channels["low"], channels["width"] = low, np.where(varies, high - low, least)
     channels["value"] = np.nextafter(mean, math.inf)  # so that the first value is a change
-    for i in np.flatnonzero(known.mean(axis=0) < 1 - SPARSE_SHARE):
+    for i in np.flatnonzero(counts < (1 - SPARSE_SHARE) * len(values)):
         silences = np.diff(np.flatnonzero(known[:, i])) - 1
         if np.mean(silences > 0) > SPARSE_SHARE:
             channels["reach"][i] = SPARSE_PATIENCE * np.quantile(silences, 0.9)

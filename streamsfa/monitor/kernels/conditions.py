@@ -8,12 +8,15 @@ as a stopped machine cools.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamsfa.core.frames import Floats
 from streamsfa.core.jit import subkernel
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
 from streamsfa.monitor.kernels.state import Record, Table
+
+BAND = 4  # rows of the whitener that are multiplied in one pass over the terms
 
 
 @subkernel
@@ -79,19 +82,23 @@ def warmth(summary: Record, terms: Floats) -> float:
 
 
 @subkernel
-def predict(terms: Floats, curves: Floats, vectors: Floats) -> float:
+def predict(terms: Floats, curves: Floats, whitener: NDArray[np.float32], vectors: Floats) -> float:
     """Predict each sensor, and return the row's leverage: its share in what the curves know."""
     count, sensors = terms.shape[1], vectors.shape[1]
     for j in range(count):
         terms[s.CENTRED, j] = terms[s.TERMS, j] - terms[s.TERM_MEANS, j]
+    for i in range(sensors):
+        total = 0.0
+        for j in range(count):
+            total += curves[i, j] * terms[s.CENTRED, j]
+        vectors[s.PREDICTED, i] = vectors[s.CENTRE, i] + total
     at, leverage = 0, 0.0
-    for i in range(sensors + count):
-        total, length = 0.0, count if i < sensors else i - sensors + 1
-        for j in range(length):
-            total += curves[np.uintp(at + j)] * terms[s.CENTRED, j]  # unsigned, so it vectorises
-        at += length
-        if i < sensors:
-            vectors[s.PREDICTED, i] = vectors[s.CENTRE, i] + total
-        else:
-            leverage += total * total
+    for length in range(BAND, count + BAND, BAND):
+        s0 = s1 = s2 = s3 = 0.0
+        for j in range(min(length, count)):
+            term, k = terms[s.CENTRED, j], np.uintp(at + j)  # unsigned, so it vectorises
+            s0, s1 = s0 + whitener[0, k] * term, s1 + whitener[1, k] * term
+            s2, s3 = s2 + whitener[2, k] * term, s3 + whitener[3, k] * term
+        leverage += s0**2 + s1**2 + s2**2 + s3**2
+        at += min(length, count)
     return leverage

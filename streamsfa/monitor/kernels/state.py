@@ -195,7 +195,8 @@ class Arrays(NamedTuple):
     terms: Floats  # what the conditions' curves are made of
     history: Floats  # a lone sensor's last values, newest first; else empty
     weights: Floats  # (2, features, sensors): the latest slow features, and the baseline's
-    curves: Floats  # each sensor's coefficients, then a lower triangle that whitens the terms
+    curves: Floats  # (sensors, terms)
+    whitener: NDArray[Any]  # float32, of the terms: a lower triangle, in bands laid side by side
     curve_rows: Floats  # terms and sensors that wait to be learned
     shift_rows: Floats  # `TAUGHT`: the last row that was learned, and those that wait
     trail: Floats  # sums over stretches of rows, which grow with their age

@@ -39,6 +39,7 @@ def watch(
     history: Floats,
     weights: Floats,
     curves: Floats,
+    whitener: NDArray[np.float32],
     curve_rows: Floats,
     shift_rows: Floats,
     trail: Floats,
@@ -66,7 +67,7 @@ def watch(
 
         # What the conditions explain, and how far that can be trusted.
         known = conditions.follow(summary, channels, count, terms) if usable else False
-        leverage = conditions.predict(terms, curves, vectors)
+        leverage = conditions.predict(terms, curves, whitener, vectors)
         novelty = leverage * summary.span / c.STRETCHES
         doubt = math.sqrt(1 + novelty + summary.blindness * (summary.unsure if known else 1.0))
         residuals.find(summary, channels, vectors, weights, doubt, absent)
