@@ -20,6 +20,7 @@ from streamsfa.monitor.readings import ALARM, DRIFTING, Readings
 
 DAY = pd.Timedelta(days=1)
 FAULT_DAYS = range(60, 509, 56)
+LATER_STARTS = 5, 16, 31, 44, 70  # days
 EDP_CONDITIONS = ["Amb_*", "*RPM*", "Blds_*", "Grd_Prod_*", "Prod_*", "Nac_Direction*"]
 EDP_SENSORS = ["Gear_Bear", "Gen_Bear", "Gear_Oil", "HVTrafo_Phase2"]
 # Stretches with real changes, whose bounds are model-labelled.
@@ -64,6 +65,14 @@ def blamed(readings: Readings, prefix: str) -> np.ndarray:
     return flagged(readings) & np.isin(readings.top_index[:, 0], named)
 
 
+def from_day(turbine: Turbine, day: int) -> Turbine:
+    """Begin later, so that the baseline and every fault meet other weather."""
+    start = turbine.rows.index[0] + day * DAY
+    kept = turbine.rows.index >= start
+    quiet = turbine.quiet & (turbine.rows.index >= start + 14 * DAY)
+    return turbine._replace(rows=turbine.rows[kept], quiet=quiet[kept])
+
+
 def windows(turbine: Turbine, monitor: Monitor) -> Iterator[tuple[Monitor, slice, int, Any, bool]]:
     """Run the monitor, and stop for each fault with a copy of it, the rows and their growth."""
     times, done = turbine.rows.index, 0
@@ -98,7 +107,7 @@ def on_turbines(fleet: list[Turbine], told: bool) -> Lines:
     yield "episodes a month", np.mean(rates)
     yield "steps found, %", 100 * np.mean(found[False])
     yield "ramps found, %", 100 * np.mean(found[True])
-    yield "real changes named, of 2", named
+    yield f"real changes named, of {sum(each.name in CHANGED for each in fleet)}", named
 
 
 def told_conditions(seeds: range) -> Lines:
@@ -146,9 +155,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     fleet = list(turbines(parser.parse_args().data))
+    later = [from_day(turbine, day) for day in LATER_STARTS for turbine in fleet]
     trials = {
         "Turbines, with conditions and 14 days": on_turbines(fleet, told=True),
         "Turbines, no options": on_turbines(fleet, told=False),
+        "Later starts, with conditions and 14 days": on_turbines(later, told=True),
+        "Later starts, no options": on_turbines(later, told=False),
         "Simulated, with conditions and 14 days": told_conditions(range(3)),
         "Simulated at 1 Hz, no options": no_options(range(3)),
     }

@@ -201,3 +201,22 @@ def test_a_lone_sensor_is_embedded_so_that_a_change_of_rhythm_shows():
     assert share(readings, "ok", stop=1500) == 1
     assert share(readings, "alarm", 1540) == 1
     assert [c["sensor"] for c in readings.reading(-1)["contributors"]] == [0]
+
+
+def test_a_plain_fault_alarms_however_often_it_passes():
+    rows, starts = pump(12_000), range(1000, 12_000, 1000)
+    for start in starts:
+        rows[start : start + 400, 3] += 12
+    alarm = watch(rows)["alarm"]
+    assert all(alarm[start + 10 : start + 400].all() for start in starts)
+
+
+def test_accepting_an_alarm_on_a_worn_machine_accepts_no_more_than_it_was():
+    rows, monitor = pump(13_000), Monitor(sensitivity=0.25)
+    rows[:, 3] += np.interp(np.arange(13_000), [1000, 9000], [0, 0.5])
+    rows[11_000:, 3] += 1.5
+    rows[12_000:, 3] += 1.5
+    assert monitor.update_many(rows[:11_300])["alarm"][-1]
+    monitor.accept()
+    after = monitor.update_many(rows[11_300:])
+    assert share(after, "ok", 0, 700) == share(after, "alarm", 800) == 1

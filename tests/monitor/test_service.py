@@ -128,3 +128,19 @@ def test_a_hole_in_the_rows_is_not_taken_for_a_stop():
     rows = shifts(60)
     rows = rows[(rows.index < "1970-02-10 12:00") | (rows.index > "1970-02-12 12:00")]
     assert not flagged(Monitor("14d", idle="load < 10").update_many(rows)).any()
+
+
+def test_surges_that_keep_passing_leave_the_limit_on_a_drop_narrow():
+    rows = machines.pump(120, 600)
+    flow = rows.columns.get_loc("flow")
+    for day in range(20, 100, 4):
+        rows.iloc[day * 144 : day * 144 + 72, flow] += 3
+    rows.iloc[110 * 144 :, flow] -= 3
+    flags = flagged(Monitor("14d").update_many(rows))
+    assert flags[20 * 144 : 21 * 144].any()
+    assert not flags[80 * 144 : 110 * 144].any()
+    assert flags[111 * 144 :].all()
+
+
+def test_a_ramp_that_conditions_explain_poorly_is_not_followed():
+    assert flagged(from_day(told(machines.compressor, 120, "hot", 20, 20), 45)).all()

@@ -82,3 +82,10 @@ def test_times_may_be_datetimes():
     for time in moment, moment.replace(tzinfo=None), np.datetime64("2026-01-02T03:04:05"):
         assert Monitor().update({"a": 1}, time)["time"] == moment.timestamp()
         assert Monitor().update_many([[1]], [time])["time"][0] == moment.timestamp()
+
+
+def test_late_rows_among_live_ones_do_not_hurry_a_baseline():
+    times = 60.0 * np.arange(3000)
+    times[100::2] -= 3000
+    learning = Monitor("2d").update_many(pump(3000), times)["status"] == "learning"
+    assert learning.sum() == pytest.approx(2880, abs=5)
