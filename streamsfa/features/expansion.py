@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamsfa.core.frames import LARGEST, Floats
-from streamsfa.core.jit import kernel
+from streamsfa.core.jit import kernel, subkernel
 from streamsfa.core.rows import Keys
 from streamsfa.features.embedding import embed
 
@@ -160,8 +160,7 @@ def _recipe(variables: int, degree: int) -> NDArray[np.uintp]:
     return np.array(pairs, np.uintp).reshape(-1, 2)
 
 
-@kernel
-def multiply(variables: Floats, origin: Floats, recipe: NDArray[np.uintp]) -> Floats:
+def _multiply(variables: Floats, origin: Floats, recipe: NDArray[np.uintp]) -> Floats:
     """Return the variables, and then their products about the origin."""
     count, size = variables.shape
     out = np.empty((count, size + len(recipe)))
@@ -176,3 +175,6 @@ def multiply(variables: Floats, origin: Floats, recipe: NDArray[np.uintp]) -> Fl
         for v in range(size):
             out[t, v] = variables[t, v]
     return out
+
+
+multiply, multiply_in_kernel = kernel(_multiply), subkernel(_multiply)

@@ -12,7 +12,7 @@ from streamsfa.core import solver
 from streamsfa.core.frames import LARGEST, Floats
 from streamsfa.core.jit import direct, kernel, subkernel
 from streamsfa.core.rows import Keys, align, packer
-from streamsfa.features.expansion import Expansion, multiply
+from streamsfa.features.expansion import Expansion, multiply_in_kernel
 
 CHUNK_CELLS = 1 << 17  # terms that are worked on at once, so that memory does not grow with X
 
@@ -146,14 +146,13 @@ def _project_expanded(
     recipe: NDArray[np.uintp],
     table: Floats,
 ) -> list[float]:
-    terms = _variables(packed, recent, lags, delay)
+    terms = _variables_in_kernel(packed, recent, lags, delay)
     if len(recipe):
-        terms = multiply(terms, origin, recipe)
+        terms = multiply_in_kernel(terms, origin, recipe)
     return [_output(terms, 0, table, k) for k in range(len(table) - 1)]
 
 
-@kernel
-def _variables(packed: bytes, recent: bytearray, lags: int, delay: int) -> Floats:
+def _with_lags(packed: bytes, recent: bytearray, lags: int, delay: int) -> Floats:
     """Return a row and its lags, NaN where there are none.
 
     A row equal to the last of the `recent` ones is taken to be that row.
@@ -172,3 +171,6 @@ def _variables(packed: bytes, recent: bytearray, lags: int, delay: int) -> Float
         for j in range(width):
             out[0, lag * width + j] = past[start + j] if start >= 0 else np.nan
     return out
+
+
+_variables, _variables_in_kernel = kernel(_with_lags), subkernel(_with_lags)

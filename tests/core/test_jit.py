@@ -1,12 +1,17 @@
 import importlib.util
 import logging
+import pkgutil
 import shutil
 import sys
+from importlib import import_module
+from types import ModuleType
 
 import numba
 import numpy as np
 import pytest
+from numba.core.dispatcher import Dispatcher
 
+import streamsfa
 from streamsfa.core import jit
 
 SOURCE = """
@@ -75,3 +80,18 @@ def test_kernels_run_when_the_cache_cannot_be_written(start, tmp_path):
         (tmp_path / "__pycache__").touch()
 
     assert start(before_call=block) == "compiled"
+
+
+def test_no_compiled_function_calls_a_kernel():
+    """A kernel that was loaded from the cache keeps nothing for another to link against."""
+    modules = pkgutil.walk_packages(streamsfa.__path__, "streamsfa.")
+    names = [module.name for module in modules if not module.name.endswith("__main__")]
+    spaces = [vars(import_module(name)) for name in names]
+    compiled = {f for space in spaces for f in space.values() if isinstance(f, Dispatcher)}
+    kernels = {f for f in compiled if f.targetoptions.get("nogil")}
+    assert len(kernels) > 20
+    for function in compiled:
+        names, space = function.py_func.__code__.co_names, function.py_func.__globals__
+        known = [space.get(name) for name in names]
+        known += [vars(m).get(name) for m in known if isinstance(m, ModuleType) for name in names]
+        assert not [f for f in known if isinstance(f, Dispatcher) and f in kernels], function
