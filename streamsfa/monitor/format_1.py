@@ -82,8 +82,6 @@ def _model(arrays: dict[str, NDArray[Any]], stream: dict[str, Any], baseline: Ba
         summary[name] = rows
     summary["time"], summary["age"] = stream["time"], rows * pace
     summary["pace"] = summary["usual"] = summary["spacing"] = pace
-    summary["alarm"] = summary["held"] = was["alarm"]
-    summary["alarm_rows"] = was["age"]
     summary["drifting"], summary["noise"] = was["drifting"], count
     set_rates(model.arrays.summaries, vectors)
 
@@ -103,7 +101,9 @@ def _model(arrays: dict[str, NDArray[Any]], stream: dict[str, Any], baseline: Ba
         model.shift_moments.scatters[kind] = np.tril(rows * (mixing * variances) @ mixing.T)
     model.solve(baseline_over=True)
 
-    # Wear and the slow features in readings go on as they were.
+    # An alarm, wear and the slow features in readings go on as they were.
+    summary["alarm"] = summary["held"] = was["alarm"]
+    summary["alarm_rows"] = was["age"]
     model.arrays.weights[s.REFERENCE] = weights
     vectors[s.BY_BASELINE] = vectors[s.BY_WEAR] = 1 / features["allowance"]
     vectors[s.SENSOR_BY_WEAR] = 1 / (vectors[s.BY_WEAR] @ weights**2)

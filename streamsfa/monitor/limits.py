@@ -16,24 +16,27 @@ from streamsfa.monitor.kernels import variances
 from streamsfa.monitor.kernels.state import Arrays
 
 
-def set_features(arrays: Arrays, shifts: Moments, young: bool, conditions: bool) -> None:
+def set_features(arrays: Arrays, shifts: Moments) -> None:
     """Solve for the slow features, and set their limits.
 
-    While the model is `young`, they also become the ones that wear is measured in.
+    While the model is young, they also become the ones that wear is measured in.
     """
     summaries, channels, vectors = arrays[:3]
-    weights, covariances = arrays.weights, shifts.covariances()
+    summary, weights, covariances = summaries[0], arrays.weights, shifts.covariances()
     variances.add_floors(summaries, channels, vectors, covariances, shifts.means[ROWS])
     slow, fast = covariances
     found, shares = _features(slow, fast, vectors[s.FLOOR])
-    vectors[s.WANDER] = found @ lapack.dgesv(weights[s.TRACKING], vectors[s.WANDER])[2]
-    weights[s.TRACKING] = found
-    variances.set_tracking(summaries, vectors, weights, shares)
-    if not young:
+    # An alarm that began in the baseline keeps the limits that raised it. A holds the fault's
+    # onset, which among so few rows could widen them past the fault.
+    if not (summary["held"] and summary["rows"] - summary["alarm_rows"] < summary["span"]):
+        vectors[s.WANDER] = found @ lapack.dgesv(weights[s.TRACKING], vectors[s.WANDER])[2]
+        weights[s.TRACKING] = found
+        variances.set_tracking(summaries, vectors, weights, shares)
+    if summary["mature"]:
         noise = _variances(weights[s.REFERENCE], fast)
         variances.allow_for_noise(summaries, channels, vectors, weights, noise)
         return
-    if conditions:
+    if summary["conditions"]:
         found, shares = _features(slow, fast, vectors[s.FLOOR] + vectors[s.WEAR_FLOOR])
     # Each feature keeps the sign that agrees with what it was.
     likeness = np.vecdot(weights[s.REFERENCE] @ (slow + fast), found)

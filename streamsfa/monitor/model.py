@@ -133,12 +133,12 @@ class Model:
     def solve(self, baseline_over: bool) -> None:
         """Fit the curves, re-whiten, and find the slow features anew."""
         summary, arrays = self.summary, self.arrays
-        young, conditions = not summary["mature"], bool(summary["conditions"])
+        young = not summary["mature"]
         if (slowing := set_rates(arrays.summaries, arrays.vectors)) != 1:
             # The steps that were learned become those of an average at the new rate.
             self.shift_moments.scatters[STEPS] *= slowing**2
             self.shift_moments.means[STEPS] *= slowing
-        if conditions:
+        if summary["conditions"]:
             if young:
                 self._fade(slowing**c.YOUTH_FADING)
             self.curve_moments = curves.widen(arrays, self.curve_moments)
@@ -152,7 +152,7 @@ class Model:
                 self.sensors[field][constant] = 0
         whole = moments.scatters[ROWS].diagonal()[arrays.terms.shape[1] :]
         arrays.vectors[s.WHOLE] = whole / max(rows, 1)
-        limits.set_features(arrays, self.shift_moments, young, conditions)
+        limits.set_features(arrays, self.shift_moments)
         if baseline_over:
             summary["mature"] = summary["judging"] = 1
 

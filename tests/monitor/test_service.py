@@ -23,8 +23,10 @@ def from_day(readings, day):
 
 
 @each_machine
-def test_a_healthy_year_is_quiet(machine):
-    assert flagged(told(machine, 365)).mean() <= 0.02
+@pytest.mark.parametrize("seed", range(2))
+def test_a_healthy_year_is_quiet(machine, seed):
+    monitor = Monitor("14d", conditions=MACHINES[machine])
+    assert flagged(monitor.update_many(machine(365, 600, seed))).mean() <= 0.02
 
 
 @pytest.mark.parametrize(("machine", "kind"), FAULTS)
@@ -144,3 +146,10 @@ def test_surges_that_keep_passing_leave_the_limit_on_a_drop_narrow():
 
 def test_a_ramp_that_conditions_explain_poorly_is_not_followed():
     assert flagged(from_day(told(machines.compressor, 120, "hot", 20, 20), 45)).all()
+
+
+@each_machine
+@pytest.mark.parametrize(("seed", "day"), [(0, 6), (1, 5.3), (3, 3.9)])
+def test_a_fault_that_begins_while_auto_still_learns_is_never_learned(machine, seed, day):
+    rows = machine(17, 20, seed, Fault("hot", day))
+    assert flagged(Monitor().update_many(rows))[int((day + 0.5) * DAY / 20) :].all()

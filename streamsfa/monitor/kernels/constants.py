@@ -77,6 +77,7 @@ REPAIR = 0.6  # of the limit: a level beyond this is a change, and undoing that 
 SUSPECT = 0.5  # a higher score may be the start of a fault: it teaches no curve, and is remembered
 RETURNED = 0.7  # deviations: if its sensor then comes back within this, that one's limit widens
 TOLERANCE_GAIN = 2.5  # by peak / SUSPECT to this power, times the deviation that conditions leave,
+ALARM_GAIN = 0.2  # or by an alarm's peak to this power, since even the best curves err,
 TOLERANCE_STEP, MOST_TOLERANCE = 2.0, 5.0  # but by no more than this at a time, and in all
 PLAIN_FAULT = 100.0  # a higher score widens nothing
 JUMP_MARGIN, NOISE_MARGIN = 9.0, 2.0  # times the largest jump and most noise that passed safely

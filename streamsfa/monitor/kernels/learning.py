@@ -11,6 +11,22 @@ from streamsfa.monitor.kernels.features import inner, project
 from streamsfa.monitor.kernels.state import Record, Table
 
 RECENT_RATE = 1 / c.SHIFT_ROWS
+MOST_NOVELTY = 5 * c.STRANGE  # so that one odd row excuses nothing
+
+
+@subkernel
+def hold_or_excuse(summary: Record, novelty: float) -> None:
+    """An alarm is held, and teaches nothing, unless a young model may just not know its cause.
+
+    New conditions excuse only an alarm that came with them, not one that had lasted before.
+    """
+    young = not summary.mature
+    summary.cycling &= young and summary.age < c.CYCLE_TIME
+    summary.novelty += summary.shift_rate * (min(novelty, MOST_NOVELTY) - summary.novelty)
+    settled = summary.held and summary.alarm_rows * summary.shift_rate > 1
+    strange = (summary.novelty > c.STRANGE and not settled) or (summary.excused and summary.alarm)
+    summary.excused = summary.cycling or (young and strange)
+    summary.held = summary.alarm and not summary.excused
 
 
 @subkernel

@@ -28,7 +28,7 @@ def follow_excursion(
         return
     unexplained = math.sqrt(1 - vectors[s.EXPLAINED, sensor])
     step = (summary.excursion / c.SUSPECT) ** (c.TOLERANCE_GAIN * unexplained)
-    step = min(step, c.TOLERANCE_STEP)
+    step = min(max(step, summary.excursion**c.ALARM_GAIN), c.TOLERANCE_STEP)
     if summary.excursion < c.PLAIN_FAULT:
         for row in s.TOLERANCE_UP, s.TOLERANCE_DOWN:
             wider = vectors[row, sensor] * (step if row == side else step**unexplained)

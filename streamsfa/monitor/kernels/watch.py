@@ -101,13 +101,8 @@ def watch(
         if not learn or not usable:
             continue
 
-        # An alarm teaches nothing about where the machine belongs.
         flagged, young = summary.alarm or summary.drifting, not summary.mature
-        summary.cycling &= young and summary.age < c.CYCLE_TIME
-        summary.novelty += summary.shift_rate * (min(novelty, 5 * c.STRANGE) - summary.novelty)
-        strange = summary.novelty > c.STRANGE or (summary.excused and summary.alarm)
-        summary.excused = summary.cycling or (young and strange)
-        summary.held = summary.alarm and not summary.excused
+        learning.hold_or_excuse(summary, novelty)
         if known and absent < count:
             if learning.may_teach_curves(summary, score, leverage, terms):
                 learning.teach_curves(summary, vectors, terms, curve_rows, taken, doubt)
