@@ -73,3 +73,10 @@ def test_rebaseline_takes_the_repaired_machine_as_healthy():
     readings = monitor.update_many(rows[1200:])
     assert share(readings, "learning", 0, 500) == share(readings, "ok") == 1
     assert readings["seq"][0] == 1201
+
+
+def test_mending_a_slow_drift_is_no_lasting_alarm():
+    rows = pump(26_000)
+    rows[:21_000, 4] += np.interp(np.arange(21_000), [1000, 21_000], [0, 3])
+    readings = watch(rows)
+    assert share(readings, "drifting", 20_000, 21_000) == share(readings, "ok", 22_000) == 1
