@@ -12,7 +12,7 @@ from streamsfa.core.frames import Floats
 from streamsfa.core.moments import ROWS, Moments
 from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
-from streamsfa.monitor.kernels.conditions import BAND
+from streamsfa.monitor.kernels.conditions import BAND, LEFT_RANGE
 from streamsfa.monitor.kernels.state import Arrays, Record
 
 MOST_CONDITIONS = 64  # a row's cost grows with their square
@@ -98,7 +98,7 @@ def widen(arrays: Arrays, moments: Moments) -> Moments:
     """
     summary, sensors = arrays.summaries[0], arrays.vectors.shape[1]
     conditions, count = arrays.channels[sensors:], arrays.terms.shape[1]
-    for index in np.flatnonzero(conditions["outside"] >= 0.999).tolist():
+    for index in np.flatnonzero(conditions["outside"] >= LEFT_RANGE).tolist():
         channel = conditions[index]
         channel["outside"] = 0
         while abs(place := (channel["value"] - channel["low"]) / channel["width"] - 0.5) > 0.5:

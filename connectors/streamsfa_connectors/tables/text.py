@@ -88,9 +88,8 @@ class Lines(NamedTuple):
 def encoding_of(content: Content, given: str | None) -> str:
     """Return the encoding that the user gave, or else Unicode if it fits, or else Windows'."""
     head = content.at(0, PREFIX_BYTES // 4)
-    head = (
-        head[: head.rfind(b"\n")] if b"\n" in head else head
-    )  # so that no character is cut in two
+    if b"\n" in head:  # so that no character is cut in two
+        head = head[: head.rfind(b"\n")]
     head += b"\n" * (len(head) % 2)
     fit = from_bytes(head, cp_isolation=["utf_8", "utf_16"], threshold=math.inf).best()
     encoding = (given or (fit.encoding if fit else "cp1252")).replace("-", "_").removesuffix("_sig")

@@ -16,6 +16,7 @@ from streamsfa.monitor.kernels import constants as c
 from streamsfa.monitor.kernels import state as s
 from streamsfa.monitor.kernels.state import Record, Table
 
+LEFT_RANGE = 0.999  # evidence at which a range doubles: 1, less the rounding of its sum
 BAND = 4  # rows of the whitener that are multiplied in one pass over the terms
 
 
@@ -42,7 +43,7 @@ def follow(summary: Record, channels: Table, first: int, terms: Floats) -> bool:
             channel.outside *= 0.99
         else:
             channel.outside += 1 / (c.RAISE_ROWS if beyond > c.MARGIN else c.MARGIN_ROWS)
-            if channel.outside >= 0.999:
+            if channel.outside >= LEFT_RANGE:
                 summary.due = 0  # the next solve widens its range
         known &= beyond <= c.MARGIN and not channel.absence
         place = _place(channel)

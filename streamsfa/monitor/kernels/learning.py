@@ -116,9 +116,8 @@ def follow_episode(summary: Record, vectors: Floats, weights: Floats) -> None:
         vectors[s.RECENT, i] += RECENT_RATE * (vectors[s.RESIDUAL, i] - vectors[s.RECENT, i])
         vectors[s.LAST, i] = vectors[s.RESIDUAL, i]
         # An alarm is a change from the level, and a drift is one from the baseline.
-        vectors[s.PARTS, i] = vectors[s.RECENT, i] - vectors[s.LEVEL, i] * (
-            1 - summary.episode_drifted
-        )
+        origin = 0.0 if summary.episode_drifted else vectors[s.LEVEL, i]
+        vectors[s.PARTS, i] = vectors[s.RECENT, i] - origin
     summary.episode_rows += 1
     project(vectors, weights, s.TRACKING, s.PARTS, s.SPARE)
     summary.episode_peak = max(summary.episode_peak, inner(vectors, s.SPARE, s.SPARE, s.BY_JUMP))

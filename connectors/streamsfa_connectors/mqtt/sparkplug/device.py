@@ -53,9 +53,8 @@ class Device:
     # A message holds only what changed, so the other metrics keep these values.
     values: dict[str, float] = field(default_factory=dict)
     past_values: dict[str, float] = field(default_factory=dict)  # the same for historical rows
-    overtaken: set[str] = field(
-        default_factory=set
-    )  # changed since a gap, so late values are stale
+    # Metrics that changed since a gap, so that their late values are stale.
+    overtaken: set[str] = field(default_factory=set)
     whole: int = 0  # how many of the latest messages held every value
     doubted: bool = True  # messages were missed since its birth, and a new birth may be among them
     heard_at: float = 0.0
